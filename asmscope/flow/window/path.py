@@ -4,8 +4,9 @@ The path stays with the warps that made the result if they use it. If not, it cr
 where a signal and a wait are proved to be on the same barrier.
 
 It begins at the last run of starts whose results reach an end, on its last pass. Starts and an end
-that both repeat come first, so attention's window is the one inside its loop. A loop on the way
-appears once, and a side that earlier tests rule out, such as that for K = 0, does not appear.
+that both repeat come first, so attention's window is the one inside its loop; where it has two
+loops, the window lies within one of them. A loop on the way appears once, and a side that earlier
+tests rule out, such as that for K = 0, does not appear.
 """
 
 from collections import deque
@@ -80,15 +81,32 @@ class Tracker:
         """The path from the last batch whose results reach an end, preferring one in a loop."""
         in_loop = self.flow.work_loop_of
         can_repeat = any(map(in_loop, self.query.ends))
+        batches = self._batches()[::-1]
+        if can_repeat and self.flow.specialised and not self._relaying:
+            # To rule out every longer way for attention's second MMA takes seconds.
+            direct = (self._follow(x, 1) for x in batches if self._repeats_in_role(x[-1]))
+            if steady := next(filter(self._is_steady, filter(None, direct)), None):
+                return steady
         fallback = None
-        for batch in reversed(self._batches()):
+        for batch in batches:
             if fallback and not in_loop(batch[-1]):
                 continue
-            path = self._follow(batch)
+            path = self._follow(batch, _MOST_CROSSINGS)
             if path and (not can_repeat or (in_loop(path.start[0]) and in_loop(path.end[0]))):
                 return path
             fallback = fallback or path
         return fallback
+
+    def _repeats_in_role(self, index: int) -> bool:
+        """The loop in which Triton's workers wait for orders holds all their roles, and is none."""
+        loop = self.flow.work_loop_of(index)
+        return loop is not None and self.flow.warps_at(loop.header) == self.flow.warps_of(index)
+
+    def _is_steady(self, path: DataPath) -> bool:
+        """It ends in a loop, and does not come there through another loop that has an end."""
+        loop_of, around = self.flow.work_loop_of, self.flow.loops_around(path.end[0])
+        others = set(map(loop_of, self.query.ends)) - {None, *around}
+        return bool(around) and others.isdisjoint(loop_of(index) for index, _ in path.steps)
 
     def _batches(self) -> list[list[int]]:
         """Groups of starts that the same warps issue in one loop, with no end or commit between."""
@@ -109,7 +127,7 @@ class Tracker:
             context = here if index in query.starts else None
         return batches
 
-    def _follow(self, batch: list[int]) -> DataPath | None:
+    def _follow(self, batch: list[int], most_crossings: int) -> DataPath | None:
         seeds = {index: self.query.results(index) for index in batch}
         if not any(seeds.values()):
             return None
@@ -122,7 +140,7 @@ class Tracker:
             if self.flow.specialised is False:
                 break  # every warp runs the same code, so the first leg has met every use
             for leg in choices:
-                if leg.crossings < _MOST_CROSSINGS:
+                if leg.crossings < most_crossings:
                     legs.extend(self._crossings(leg, crossed))
         return None
 

@@ -17,7 +17,7 @@ CONTROL = ""
 
 
 _MANY = 300
-_MOST_EFFORT = 16_000_000  # cuTile's causal attention on sm_100 takes 13 million
+_MOST_EFFORT = 5_000_000
 
 
 class TooLargeError(Exception):

@@ -259,6 +259,26 @@ def test_a_third_role_may_pass_the_signal_on():
     assert path(body) == "mma free done heard passed wait ld exp"
 
 
+def test_the_window_of_attention_in_two_stages_lies_within_one():
+    """The second stage's scores take the columns in which the first stage's output was summed."""
+    body = """
+        tcgen05.alloc.cta_group::1.sync.aligned.shared::cta.b32 [smem+64], 128;
+        bar.sync 0; ld.shared.b32 %r1, [smem+64];
+        setp.eq.u32 %p1, %warp, 4; @%p1 bra ISSUE;
+        FIRST: WAIT smem+16; // wait
+        TCLD %f1 %r1;
+        EXP %f1; // exp
+        WAIT smem+24; AGAIN FIRST;
+        SECOND: WAIT smem+32; TCLD %f2 %r1+64; EXP %f2; AGAIN SECOND;
+        ret;
+        ISSUE: TCMMA %r1; // qk
+        COMMIT smem+16; // done
+        add.s32 %r2, %r1, 64; TCMMA %r2; COMMIT smem+24; AGAIN ISSUE;
+        ret;
+    """
+    assert path(body) == "qk done wait exp"
+
+
 def test_a_call_on_the_way_is_owned_up_to():
     window = window_in(ptx_flow("MMA %f1; call f; EXP %f1;"))
     assert (window.status, window.flow) == ("found", ())
