@@ -15,8 +15,9 @@ from asmscope.core.launch import Launch
 from asmscope.flow.cfg.loops import Loop
 from asmscope.flow.structure import Flow
 from asmscope.flow.values.lanes.values import Lanes, lanes
-from asmscope.simulate.machine import Machine, Observer, StepLimitError
+from asmscope.simulate.machine import Machine, StepLimitError
 from asmscope.simulate.memo import Memo
+from asmscope.simulate.observer import Observer
 from asmscope.simulate.program import Action, Probe, Program, Segment
 from asmscope.simulate.shared import RaceError, SharedMemory
 from asmscope.simulate.start import Start

@@ -19,8 +19,9 @@ from asmscope.flow.values.lanes.step import Source, Step, Values, names_in, read
 from asmscope.flow.values.lanes.values import ALL, NONE, Lanes, conjunction, constant, lanes
 from asmscope.isa.model import Address, Instruction, Register
 from asmscope.simulate.launch import prepared
-from asmscope.simulate.machine import Machine, Observer, StepLimitError
+from asmscope.simulate.machine import Machine, StepLimitError
 from asmscope.simulate.memo import Memo
+from asmscope.simulate.observer import Observer
 from asmscope.simulate.paths import Frame, Path
 from asmscope.simulate.program import Action, Probe, Segment
 from asmscope.simulate.shared import RaceError

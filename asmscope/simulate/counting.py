@@ -1,23 +1,25 @@
 """The observer that counts: it charges each instruction that runs to a ledger."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from itertools import product
 from math import prod
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from asmscope.flow.cfg.loops import Loop
 from asmscope.flow.structure import Flow
 from asmscope.flow.values.lanes.values import NONE, Bits, Lanes
 from asmscope.simulate.flops import has_known_descriptor
-from asmscope.simulate.machine import Observer
 from asmscope.simulate.memo import Memo
+from asmscope.simulate.observer import SKIPPING_REACH, Observer
 from asmscope.simulate.paths import Path
 from asmscope.simulate.probes import probe_of, unknown_flops
 from asmscope.simulate.program import Action, Segment
 from asmscope.simulate.start import Start
-from asmscope.simulate.tally import Cost, Ledger, Metric, Site, Times, lane_bounds
+from asmscope.simulate.tally import Charge, Cost, Ledger, Metric, Site, Times, lane_bounds
 
 
 def count_traffic(action: Action, flow: Flow) -> None:
@@ -33,6 +35,8 @@ def count_paths(action: Action, flow: Flow) -> None:
 
 
 class Counter(Observer):
+    reach = SKIPPING_REACH
+
     def __init__(self, start: Start, ledger: Ledger, blocks: Bits) -> None:
         super().__init__(Memo(ledger.settle))
         self._start, self._ledger, self._blocks = start, ledger, blocks
@@ -77,8 +81,20 @@ class Counter(Observer):
         if (found := self.memo.known.get(key)) is None:
             found = cost(*of)
             self.memo.remember(key, found, found.counts.size)
-        charges, charge = self._ledger.charges, (site, found, endless)
+        self._add((site, found, endless), times)
+
+    def repeat(self, effects: Sequence[Any], times: NDArray[np.int64]) -> None:
+        once: defaultdict[Charge, Times] = defaultdict(int)
+        for charge, each in effects:
+            once[charge] = once[charge] + each
+        for charge, each in once.items():
+            self._add(charge, each * times)
+
+    def _add(self, charge: Charge, times: Times) -> None:
+        charges = self._ledger.charges
         charges[charge] = charges[charge] + times
+        if self.effects is not None:
+            self.effects.append((charge, times))
 
 
 def _some(times: Times) -> bool:

@@ -21,6 +21,7 @@ from asmscope.simulate.program import Prepare, Program
 from asmscope.simulate.sampling import Sample, by_behaviour, by_position, near_changes
 from asmscope.simulate.shared import RaceError, SharedMemory
 from asmscope.simulate.start import Start, start_of
+from asmscope.simulate.steady import STEP_EFFORT
 from asmscope.simulate.tally import HIGH, Counts, Ledger, Metric, Tally
 
 STEP_LIMIT = 2_000_000
@@ -30,10 +31,10 @@ _LEAST_SAMPLE = 8
 _LEAST_CENSUS = 512
 _MOST_CENSUS = 1 << 18
 # Budgets are in work, not in seconds, so that a result is the same on every machine.
-_CENSUS_EFFORT = 100_000_000  # array elements
-_STEP_EFFORT = 500  # what a step costs, whatever the size of its arrays
+_CENSUS_EFFORT = 50_000_000  # array elements
 _QUICK_WORK = 2_000_000  # warp instructions
 _MOST_WORK = 200_000_000
+_LONGER_PERIODS = 8
 _WANTED_ERROR = 0.0025  # a standard error, so 1% is four of them
 _REGISTER_BYTES = 256 << 20
 _SHARED_BYTES = 16 << 20
@@ -57,6 +58,7 @@ class Pass:
     signatures: list[NDArray[np.uint64]] = field(default_factory=list)
     effort: int = 0
     steps: int = 0
+    skipped: int = 0  # steps
     stopped: bool = False
 
     def behaviour(self) -> tuple[NDArray[np.uint64], Counts]:
@@ -115,8 +117,9 @@ class Runner:
             ledger.settle()
             done.tally.cut_short = machine.cut_short or done.tally.cut_short
             done.steps += machine.steps
+            done.skipped += machine.skipped
             done.tally.assumed |= machine.assumed
-            done.effort += machine.effort + _STEP_EFFORT * machine.steps
+            done.effort += machine.effort + STEP_EFFORT * machine.steps
             if sample:
                 done.totals.append(ledger.totals)
                 done.signatures.append(ledger.signatures)
@@ -220,7 +223,9 @@ def _sampled(runner: Runner, scout: Runner) -> tuple[Pass, Sample | None, float 
         sample = by_position(grid, 1)
         return runner.run(sample), sample, None
     census, signatures, work = _sharpened(scout, census, *scouted.behaviour())
-    typical = max(float(work @ census.weights) / blocks, 1)
+    # Loops whose addresses repeat only after several passes are run further than the census's.
+    share = min(1, _LONGER_PERIODS * scouted.steps / max(scouted.steps + scouted.skipped, 1))
+    typical = max(share * float(work @ census.weights) / blocks, 1)
     count, most = max(_LEAST_SAMPLE, int(_QUICK_WORK / typical)), int(_MOST_WORK / typical)
     while count < blocks:
         sample = by_behaviour(census, signatures, work, count)

@@ -27,7 +27,7 @@ from asmscope.flow.values.lanes.values import (
 from asmscope.flow.values.lanes.warp import in_any_lane
 from asmscope.isa.model import Register
 from asmscope.simulate.forecast import outlasts
-from asmscope.simulate.memo import Memo
+from asmscope.simulate.observer import Observer
 from asmscope.simulate.parameters import extended
 from asmscope.simulate.paths import UNSET, Frame, Path, Place, merged
 from asmscope.simulate.program import Action, Program, Routine, Segment, passed, threads_held
@@ -35,6 +35,7 @@ from asmscope.simulate.routes import END
 from asmscope.simulate.shared import SharedMemory
 from asmscope.simulate.stack import is_slot
 from asmscope.simulate.start import Start
+from asmscope.simulate.steady import Steady
 
 _DEEPEST_CALL = 40
 _FIRST_FORECAST = 10_000  # steps; a shorter run is over sooner than a forecast pays
@@ -43,25 +44,6 @@ _NOBODY = constant(0)
 
 class StepLimitError(Exception):
     """The limit was met, or surely would be. The argument is the line that was running."""
-
-
-class Observer:
-    """Is told what the machine runs. `endless` says why that may be any number of times."""
-
-    def __init__(self, memo: Memo) -> None:
-        self.memo = memo
-
-    def enter(self, segment: Segment, present: Lanes, endless: str) -> None:
-        """The lanes that are `present` start a segment."""
-
-    def observe(self, action: Action, path: Path, enabled: Lanes, endless: str) -> None:
-        """Before each action that has a guard or a probe, even if no lane is enabled."""
-
-    def enter_loop(self, loop: Loop, present: Lanes, endless: str) -> None:
-        """From outside it."""
-
-    def branch(self, action: Action, ways: Sequence[Lanes], endless: str) -> None:
-        """Lanes may go more than one way."""
 
 
 class Machine:
@@ -80,13 +62,19 @@ class Machine:
         self._observer, self._memo, self._shared = observer, observer.memo, shared
         self._stack: list[tuple[Routine, int]] = []
         self._forecast_at: dict[Loop, int] = {}
-        self.steps = 0
+        blocks = max(len(fixed[f"%ctaid.{axis}"].bits) for axis in "xyz")
+        self._steady = Steady(observer, blocks, limit * observer.reach)
+        self.steps = 0  # that were run, and not skipped
         self.cut_short = ""
         self.assumed: set[str] = set()  # ptxas's rare helpers, which data was taken not to call
 
     @property
     def effort(self) -> int:
         return self._memo.effort
+
+    @property
+    def skipped(self) -> int:
+        return self._steady.skipped
 
     def run(self) -> None:
         values = dict.fromkeys(self._program.entry.half_set, constant(0)) | self._fixed
@@ -104,6 +92,8 @@ class Machine:
         while frame.waiting:
             place = min(frame.waiting)
             frame.running = frame.waiting.pop(place)
+            if self._observer.reach and not self._steady.arrive(frame, place, self.steps):
+                raise StepLimitError(_last_line(frame.routine, frame.closing[place]))
             while frame.running:
                 self._run_segment(frame, place, frame.running.pop(0))
             if not frame.waiting and frame.parked:
@@ -111,6 +101,7 @@ class Machine:
                 if self._shared:
                     self._shared.barrier()
         self._stack.pop()
+        self._steady.leave(frame)
         self.assumed |= frame.assumed
         if frame.returned and END in frame.owed:
             frame.returned.present = disjunction(frame.returned.present, lanes(frame.owed[END]))
@@ -129,6 +120,8 @@ class Machine:
             nest = frame.routine.routes.nests[segment.block]
             endless = next((frame.widened[each] for each in nest if each in frame.widened), endless)
         self._observer.enter(segment, path.present, endless)
+        if (tape := self._steady.tape) is not None:
+            tape.append((segment, path.present, ()))
         for action in segment.actions:
             self._act(frame, action, path, endless)
         if path.present.possible is NONE:
@@ -156,6 +149,8 @@ class Machine:
             self._observer.observe(action, path, enabled, endless)
             if enabled.possible is NONE:
                 return
+            if action.probe and (tape := self._steady.tape) is not None:
+                tape.append((action.probe, enabled, tuple(map(values.get, action.probe.reads))))
         results = self._results(frame, action, path, enabled, endless)
         for name, value in zip(action.step.writes, results, strict=False):
             if guard:
@@ -169,12 +164,13 @@ class Machine:
         step, values = action.step, path.values
         if action.call:
             return self._call(frame, action, path, enabled, endless)
-        if (
-            action.shares
-            and self._shared
-            and (loaded := _share(self._shared, action, values, enabled, self._start.shared_first))
-        ):
-            return loaded
+        tape = self._steady.tape
+        if action.shares and self._shared:
+            loaded = _share(self._shared, action, values, enabled, self._start.shared_first)
+            if tape is not None:  # the same stores leave the same contents
+                tape.append((action.site, enabled, (*map(values.get, action.shared), *loaded)))
+            if loaded:
+                return loaded
         if not action.computes:
             return ()
         key = (action, step.collective and enabled, *map(values.get, step.reads))
@@ -186,6 +182,8 @@ class Machine:
                 self._memo.remember(key, results, elements)
             else:
                 self._memo.effort += elements
+        if tape is not None:
+            tape.append((action, enabled, (*key[2:], *results)))
         return results
 
     def _call(
@@ -253,6 +251,8 @@ class Machine:
             self.cut_short = (
                 f"the branch at {where_is(last.instruction)}, whose targets are missing"
             )
+        if last.jump and last.jump.selector and (tape := self._steady.tape) is not None:
+            tape.append((last.site, path.present, (last.jump.selector(path.values),)))
         ways = frame.ways(segment, path)
         if len(ways) > 1 and "uni" not in last.instruction.modifiers:
             self._observer.branch(last, [present for _, present in ways], endless)
@@ -275,16 +275,23 @@ class Machine:
             frame.widened.pop(entered, None)
             if entered.kind == "work":
                 self._observer.enter_loop(entered, path.present, endless)
-        if loop and self.steps >= self._forecast_at.get(loop, _FIRST_FORECAST):
+        if loop:
+            frame.closing[priority, routine.starts[target]] = loop
+        due = loop and self.steps >= self._forecast_at.get(loop, _FIRST_FORECAST)
+        if loop and due and not (self._observer.reach and self._steady.has_hope(loop)):
             self._forecast_at[loop] = 2 * self.steps
             if outlasts(routine, loop, path, self._limit - self.steps):
-                raise StepLimitError(routine.function.instructions[loop.last].span.line)
+                raise StepLimitError(_last_line(routine, loop))
         if loop and path.present.true is NONE:
             if not frame.goes_round(loop, path, self.steps):
                 return
             if loop in frame.widened:
                 self._shared = None
         frame.wait((priority, routine.starts[target]), path)
+
+
+def _last_line(routine: Routine, loop: Loop) -> int:
+    return routine.function.instructions[loop.last].span.line
 
 
 def _prefixes(action: Action) -> tuple[str, ...]:

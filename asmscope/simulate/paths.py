@@ -69,6 +69,7 @@ class Frame:
     waiting: dict[Place, list[Path]] = field(default_factory=dict)
     running: list[Path] = field(default_factory=list)  # still to run the present segment
     parked: dict[Place, list[Path]] = field(default_factory=dict)  # at a barrier
+    closing: dict[Place, Loop] = field(default_factory=dict)  # where a next pass starts
     assumed: set[str] = field(default_factory=set)  # the rare helpers taken not to be called
     returned: Path | None = None
     # Lanes that were surely at a branch on data, by the block that they must surely reach.

@@ -46,7 +46,10 @@ _LARGEST_TCGEN05 = 2 * 256 * 256 * 128
 
 
 def _probe(
-    cost: Callable[..., Cost], *operands: Source | None, movable: int | None = None
+    cost: Callable[..., Cost],
+    *operands: Source | None,
+    movable: int | None = None,
+    places: Iterable[int] = (),
 ) -> Probe:
     """`cost` takes the start, the lanes that are enabled, and the value of each operand."""
     split = [without_offset(each) for each in operands if each is not None]
@@ -59,7 +62,7 @@ def _probe(
         )
 
     reads = tuple(name for operand in given for name in names_in(operand))
-    return Probe(reads, tuple(map(reader, given)), shifted, movable)
+    return Probe(reads, tuple(map(reader, given)), shifted, movable, tuple(places))
 
 
 def probe_of(instruction: Instruction, access: Access | None, addresses: bool) -> Probe | None:
@@ -69,7 +72,9 @@ def probe_of(instruction: Instruction, access: Access | None, addresses: bool) -
         if not addresses:
             return _probe(lambda _, *values: _copied(access, *values), access.source_size)
         operands = (access.source, access.address, access.source_size)
-        return _probe(lambda _, *values: _copy(access, *values), *operands, movable=0)
+        return _probe(
+            lambda _, *values: _copy(access, *values), *operands, movable=0, places=(0, 1)
+        )
     if not addresses:
         return None
     if access and access.space in ("global", "shared", ""):
@@ -77,9 +82,10 @@ def probe_of(instruction: Instruction, access: Access | None, addresses: bool) -
             lambda *values: _access(instruction, access, *values),
             access.address,
             movable=0 if access.space == "global" else None,
+            places=[0],
         )
     if access and access.space == "local":
-        return _probe(lambda _, *values: _local(access, *values), access.address)
+        return _probe(lambda _, *values: _local(access, *values), access.address, places=[0])
     if instruction.isa == "sass":
         return _in_sass(instruction)
     if "tcgen05.mma" in instruction.classes:
@@ -273,8 +279,8 @@ def _bulk(instruction: Instruction) -> Probe | None:
         return Cost({Metric.TMA_BYTES: bounds}, doubt or _UNKNOWN_BOX)
 
     vectors = operands[0].rest if isinstance(operands[0], Address) else ()
-    coordinates = (item for each in vectors if isinstance(each, Vector) for item in each.items)
-    return _probe(cost, *operands[:2], *coordinates)
+    coordinates = [item for each in vectors if isinstance(each, Vector) for item in each.items]
+    return _probe(cost, *operands[:2], *coordinates, places=range(1, 2 + len(coordinates)))
 
 
 def _box_bytes(start: Start, descriptor: Lanes) -> Lanes:

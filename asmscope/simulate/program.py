@@ -50,6 +50,7 @@ class Probe:
     evaluate: Callable[..., Any]
     # The operand that is a global address: moving it by whole lines changes no cost.
     movable: int | None = None
+    places: tuple[int, ...] = ()  # all the operands of which that is so
 
 
 @dataclass(eq=False)
@@ -70,6 +71,13 @@ class Action:
     probe: Probe | None = None
     computes: bool = False
     shares: bool = False  # it loads or changes shared memory whose contents are followed
+
+    @cached_property
+    def shared(self) -> list[str]:
+        """The names that following its access to shared memory looks up."""
+        access = self.access
+        operands = (access.address, *(access.data if access.writes else ())) if access else ()
+        return [name for each in operands for name in names_in(each)]
 
 
 # Gives an action its probe. It may also replace the step.
@@ -153,16 +161,13 @@ class Routine:
 
 def _reads(action: Action) -> list[str]:
     """The names that the machine looks up for this action, as far as it is wanted so far."""
-    access, probed = action.access, action.probe.reads if action.probe else ()
+    probed = action.probe.reads if action.probe else ()
     names = [*(names_in(guard_of(action.instruction)) if action.guard else ()), *probed]
     if action.computes or action.call:
         names += action.step.reads
     if action.jump:
         names += action.jump.reads
-    if action.shares and access:
-        operands = (access.address, *(access.data if access.writes else ()))
-        names += [name for each in operands for name in names_in(each)]
-    return names
+    return names + action.shared if action.shares else names
 
 
 def _allocation_step(flow: Flow, index: int) -> Step:

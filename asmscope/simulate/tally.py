@@ -69,6 +69,9 @@ class Site:
     indices: list[int]
 
 
+Charge = tuple[Site | Loop, Cost, str]  # with why it may fall due any number of times
+
+
 @dataclass
 class Tally:
     """Sums over blocks, each block standing for as many as its weight says."""
@@ -98,7 +101,7 @@ class Ledger:
 
     def __init__(self, tally: Tally, weights: Counts) -> None:
         self._tally, self._weights = tally, weights
-        self.charges: defaultdict[tuple[Site | Loop, Cost, str], Times] = defaultdict(int)
+        self.charges: defaultdict[Charge, Times] = defaultdict(int)
         # The finite bounds of each block's own totals: (metric, bound, block).
         self.totals = np.zeros((len(Metric), 2, len(weights)))
         # Equal for blocks that ran the same instructions with the same number of lanes.

@@ -47,6 +47,8 @@ def _name(register: str) -> str:
 
 
 class _Fingerprints(Counter):
+    reach = 0  # it must see every value
+
     def __init__(
         self, stored: dict[Instruction, list[_Stored]], start: Start, ledger: Ledger, blocks: Bits
     ) -> None:

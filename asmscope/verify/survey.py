@@ -136,6 +136,8 @@ def _kinds(sample: Sample, signatures: Bits, work: Counts) -> list[int]:
 
 
 class _Checker(Counter):
+    reach = 0  # it must see every address
+
     def __init__(
         self, survey: Survey, findings: Findings, start: Start, ledger: Ledger, blocks: Bits
     ) -> None:

@@ -15,6 +15,8 @@ from asmscope.analysis.kernel.executed_results import Sums
 from asmscope.analysis.subject import subjects_of
 from asmscope.core.launch import Buffer, Launch
 from asmscope.core.module import Module
+from asmscope.simulate.counting import count_traffic
+from asmscope.simulate.launch import STEP_LIMIT, Runner, prepared
 
 TEMPLATE = """.version 8.7
 .target sm_90a
@@ -134,9 +136,12 @@ def test_an_endless_loop_meets_the_step_limit():
     ],
 )
 def test_a_loop_that_cannot_end_in_time_is_given_up_early(loop):
-    got = simulate_subject(subject(loop.replace("EXP", EXP), n=7)).summary
-    assert not got.finished
-    assert 0 < got.totals.bounds["exp"][0] < 30_000
+    kernel = subject(loop.replace("EXP", EXP), n=7)
+    done = Runner(*prepared(kernel.ptx_flow, (), kernel.launch, count_traffic), STEP_LIMIT).run(
+        None
+    )
+    assert done.stopped
+    assert 0 < done.steps < 30_000
 
 
 @pytest.mark.parametrize(

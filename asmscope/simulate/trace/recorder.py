@@ -17,8 +17,9 @@ from asmscope.flow.values.lanes.values import ALL, Lanes, constant, lanes
 from asmscope.isa.classes import classes_of, isa_of
 from asmscope.isa.model import Function, Instruction, Variable
 from asmscope.simulate.launch import STEP_LIMIT, prepared
-from asmscope.simulate.machine import Machine, Observer, StepLimitError
+from asmscope.simulate.machine import Machine, StepLimitError
 from asmscope.simulate.memo import Memo
+from asmscope.simulate.observer import Observer
 from asmscope.simulate.paths import Path
 from asmscope.simulate.program import Action, Probe, Segment
 from asmscope.simulate.shared import RaceError

@@ -1,6 +1,7 @@
 """Binds an instruction's operands to its row in the table of its instruction set."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 
@@ -24,6 +25,12 @@ from asmscope.isa.model import Immediate, Instruction, Operand, Pair, Register, 
 from asmscope.isa.operands import CARRY
 
 _TRANSFERS = frozenset({"branch", "return", "exit"})
+_MONOTONIC = (
+    "mov add sub addc subc neg not mul mad madc shl shr selp cvt cvta "
+    "MOV IADD IADD3 VIADD IMAD LEA SHF SEL R2UR LDL STL"
+)
+_ORDERING = "setp min max abs ISETP IMNMX VIMNMX VIMNMX3 IABS"
+_ORDERS = "lt le gt ge lo ls hi hs and or xor ex s32 u32 s64 u64"
 _SASS_BYTES = 16  # of an instruction
 
 
@@ -72,6 +79,19 @@ def step_of(instruction: Instruction) -> Step:
 
     reads = tuple(name for source in sources for name in names_in(source))
     return Step(tuple(kept.values()), reads, compute, row.collective)
+
+
+def trend_of(instruction: Instruction) -> Literal["monotonic", "ordering"] | None:
+    """How its results move as its sources move along lines, if that is known.
+
+    A `monotonic` result that has left its own line never returns to it: sums stay on one, and
+    shifts and wrapping fall ever further behind. So does an `ordering`, until a source wraps round.
+    """
+    name, words = instruction.mnemonic, set(map(str.lower, instruction.modifiers))
+    name = name.removeprefix("U") if instruction.isa == "sass" else name
+    if name in _ORDERING.split() and words.issubset(_ORDERS.split()):
+        return "ordering"
+    return "monotonic" if name in _MONOTONIC.split() and not words & {"sat", "isat"} else None
 
 
 def _unpacked(whole: Lanes, width: int, count: int) -> list[Lanes]:

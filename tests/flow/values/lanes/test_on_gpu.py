@@ -16,8 +16,9 @@ from asmscope.flow.values.lanes.threads import thread_registers
 from asmscope.flow.values.lanes.values import constant, lanes, unknown, where
 from asmscope.isa.ptx.parser import parse_ptx
 from asmscope.simulate.launch import STEP_LIMIT, prepared
-from asmscope.simulate.machine import Machine, Observer
+from asmscope.simulate.machine import Machine
 from asmscope.simulate.memo import Memo
+from asmscope.simulate.observer import Observer
 from asmscope.simulate.program import Probe
 
 THREADS = 1024
