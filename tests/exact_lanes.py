@@ -143,6 +143,31 @@ def conversions(to):
             yield f"cvt.sat.{to}.{source}", [to, source], lambda a: clamp(to, a)
 
 
+def parts(sign, size, word):
+    return [number(f"{sign}{size}", word >> at) for at in range(0, 32, size)]
+
+
+def packed(sign):
+    def in_halves(function):
+        def result(a, b):
+            low, high = map(function, parts(sign, 16, a), parts(sign, 16, b))
+            return low % 2**16 + high * 2**16
+
+        return result
+
+    def dot(other, size, first):
+        return lambda a, b, c: (
+            c + sum(map(operator.mul, parts(sign, size, a), parts(other, 8, b)[first:]))
+        )
+
+    for name, function in (("add", operator.add), ("min", min), ("max", max)):
+        yield f"{name}.{sign}16x2", ["b32"] * 3, in_halves(function)
+    for other in "us":
+        yield f"dp4a.{sign}32.{other}32", ["b32"] * 4, dot(other, 8, 0)
+        yield f"dp2a.lo.{sign}32.{other}32", ["b32"] * 4, dot(other, 16, 0)
+        yield f"dp2a.hi.{sign}32.{other}32", ["b32"] * 4, dot(other, 16, 2)
+
+
 # The opcode; the types of its result and its sources; its result, or None where it has none.
 CASES = [
     *(case for t in INTEGERS for case in arithmetic(t)),
@@ -150,6 +175,7 @@ CASES = [
     *(case for t in WORDS for case in fields(t)),
     *(case for mode in ("clamp", "wrap") for case in counted(mode)),
     *(case for t in ["u8", "s8", *INTEGERS] for case in conversions(t)),
+    *(case for sign in "us" for case in packed(sign)),
     ("add.sat.s32", ["s32"] * 3, lambda a, b: clamp("s32", a + b)),
     ("sub.sat.s32", ["s32"] * 3, lambda a, b: clamp("s32", a - b)),
     ("max.relu.s32", ["s32"] * 3, lambda a, b: max(a, b, 0)),

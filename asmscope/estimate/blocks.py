@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import groupby
 from math import prod
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +22,7 @@ from asmscope.simulate.observer import Observer
 from asmscope.simulate.program import Action, Probe, Program, Segment
 from asmscope.simulate.shared import RaceError, SharedMemory
 from asmscope.simulate.start import Start
+from asmscope.simulate.tally import Times
 from asmscope.simulate.trace.events import Async, Commit, Event, Operation, Trace
 from asmscope.simulate.trace.handover import ClusterMemory
 from asmscope.simulate.trace.recorder import Tracer
@@ -35,6 +37,15 @@ class SyncTracer(Tracer):
 
     def __init__(self, flow: Flow, launch: Launch, cubin: Cubin | None, step_limit: int) -> None:
         super().__init__(flow, (), launch, None, step_limit, cubin)
+
+    def paths_alone(self) -> Program:
+        """Its program, less all that no branch depends on."""
+
+        def prepare(action: Action, flow: Flow) -> None:
+            self._prepare(action, flow)
+            action.probe = None
+
+        return Program(self.program.entry.routes.flow, (), prepare)
 
     def _prepare(self, action: Action, flow: Flow) -> None:
         super()._prepare(action, flow)
@@ -75,15 +86,26 @@ def shared_memory(program: Program, start: Start, blocks: int) -> SharedMemory |
 
 
 class _Census(Observer):
+    reach = 1
+
     def __init__(self) -> None:
         super().__init__(Memo())
-        self.run: dict[Lanes, int] = {}  # instructions, by the lanes that ran them
+        self.run: dict[Lanes, Times] = {}  # instructions, by the lanes that ran them
         self.endless: dict[Segment, str] = {}  # what may run any number of times, and why
 
     def enter(self, segment: Segment, present: Lanes, endless: str) -> None:
-        self.run[present] = self.run.get(present, 0) + len(segment.every.indices)
+        self._add(present, len(segment.every.indices))
         if endless:
             self.endless[segment] = endless
+
+    def repeat(self, effects: Sequence[Any], times: NDArray[np.int64]) -> None:
+        for present, instructions in effects:
+            self._add(present, instructions * times)
+
+    def _add(self, present: Lanes, instructions: Times) -> None:
+        self.run[present] = self.run.get(present, 0) + instructions
+        if self.effects is not None:
+            self.effects.append((present, instructions))
 
 
 @dataclass(frozen=True)
@@ -144,9 +166,9 @@ def endless_loops(tracer: Tracer, block: int) -> dict[Loop, str]:
     return {headers[x.block]: cause for x, cause in census.endless.items() if x.block in headers}
 
 
-def spread_of(tracer: Tracer) -> Spread:
+def spread_of(tracer: SyncTracer) -> Spread:
     """From the instructions that the warps of each block, or of a sample, run."""
-    program, start, launch = tracer.program, tracer.start, tracer.start.launch
+    program, start, launch = tracer.paths_alone(), tracer.start, tracer.start.launch
     # Blocks at the grid's edges are often partly masked.
     x, y, z = ((size - 1) // 2 for size in launch.grid)
     middle = Spread(x + launch.grid[0] * (y + launch.grid[1] * z))

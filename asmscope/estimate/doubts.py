@@ -42,7 +42,7 @@ def doubts_of(timing: Timing) -> list[Doubt]:
 
 def _of_paths(timing: Timing) -> Iterator[Doubt]:
     recording = timing.recording
-    runs: Counter[Event] = Counter(x for events in recording.trace.warps for x in events)
+    runs = sum(recording.trace.tallies, Counter[Event]())
     total = sum(len(event.instructions) * times for event, times in runs.items())
     doubted = {x: len(x.instructions) * times / total for x, times in runs.items() if x.doubt}
     unknown = {x.instruction: x.operation for x in runs if isinstance(x.operation, Unknown)}

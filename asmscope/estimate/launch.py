@@ -98,9 +98,9 @@ def record(
     place = {each: at for at, each in enumerate(code)}
     runs: dict[int, float] = defaultdict(float)
     sizes: dict[int, int] = {}
-    for events in trace.warps[: trace.warps_per_block]:
+    for tally in trace.tallies[: trace.warps_per_block]:
         own: Counter[int] = Counter()
-        for event, times in Counter(events).items():
+        for event, times in tally.items():
             first = place[event.instruction]
             if not event.continued:
                 own.update(dict.fromkeys(range(first, first + len(event.instructions)), times))
@@ -127,7 +127,7 @@ def record(
             or "texture" in code[index].classes
         ):
             traffic[index] = plain_traffic(code[index], sizes.get(index))
-    doubted = {place[x.instruction] for events in trace.warps for x in set(events) if x.doubt}
+    doubted = {place[x.instruction] for tally in trace.tallies for x in tally if x.doubt}
     endless = endless_loops(tracer, spread.typical) if any(map(flow.work_loop_of, doubted)) else {}
     return Recording(flow, launch, trace, spread, traffic, sms, resident, endless)
 
@@ -223,7 +223,7 @@ def _skipped(block: Block, script: Script) -> float:
 def time_launch(recording: Recording, hardware: Hardware) -> Timing:
     launch, trace, resident = recording.launch, recording.trace, recording.resident
     steps = Steps(recording.flow.function.instructions, hardware)
-    whole = sum(len(steps.of(x)) * n for events in trace.warps for x, n in Counter(events).items())
+    whole = sum(len(steps.of(x)) * n for tally in trace.tallies for x, n in tally.items())
     # The busiest SM's blocks. Whole waves are left out, so that the tail stays as it is.
     blocks = -(-launch.blocks // recording.sms)
     timed = min(blocks, 2 * resident + (blocks - 1) % resident + 1)

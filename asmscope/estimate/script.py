@@ -40,7 +40,7 @@ def _certain(trace: Trace) -> Trace:
     """What may run is taken to run, and what is not understood to order nothing."""
     changed = {
         event: replace(event, doubt="", operation=None if unclear else event.operation)
-        for event in {event for events in trace.warps for event in events}
+        for event in set().union(*trace.tallies)
         if (unclear := isinstance(event.operation, Unknown | Invalid)) or event.doubt
     }
     if not changed:

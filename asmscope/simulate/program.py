@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -194,6 +195,57 @@ def _call_of(instruction: Instruction, helper: int | None, external: str | None)
     )
 
 
+def _action(routes: Routes, index: int, stack: Stack | None) -> Action:
+    flow = routes.flow
+    function, block = flow.function, flow.graph.block_of(index)
+    instruction, ends = function.instructions[index], index == block.stop - 1
+    jump = jump_of(flow.graph, block.number) if ends else None
+    access, call, step = access_of(instruction, function), None, None
+    if access and access.space == "param":
+        step = parameter_step(instruction, access)
+        step = step or indirect_step(instruction, access, function)
+    elif access and access.space == "local" and stack:
+        step = stack.step(index, instruction, access)
+    if "call" in instruction.classes and not jump:
+        call = _call_of(instruction, block.callee, routes.externals.get(instruction))
+    elif instruction.classes & {"mbarrier-poll", "retried"}:
+        passed = [constant(1)] * len(instruction.writes)
+        step = Step(instruction.writes, (), lambda values, present: passed)
+    elif "tmem-find" in instruction.classes:
+        step = _allocation_step(flow, index)
+    elif access and not step:
+        step = unknown_step(instruction, f"data loaded at {where_is(instruction)}")
+    step, guard = step or step_of(instruction), guard_of(instruction)
+    return Action(
+        instruction,
+        Site(function, [index]),
+        step,
+        access or side_store(instruction, function),
+        reader(guard) if guard else None,
+        repeats=bool(flow.loop_of(index) or not function.entry),
+        call=call,
+        jump=jump,
+        aborts=routes.aborts(instruction),
+        warp_wide=_warp_wide(instruction, step),
+    )
+
+
+def _warp_wide(instruction: Instruction, step: Step) -> tuple[str, ...]:
+    guarded = instruction.isa == "sass" and guard_of(instruction)
+    return tuple(filter(is_uniform, step.writes)) if guarded else ()
+
+
+def _decoded(flow: Flow) -> tuple[Routes, list[Action]]:
+    """What every program of a function starts from. It is kept on the flow, and freed with it."""
+    kept: dict[str, tuple[Routes, list[Action]]] = vars(flow)
+    if "decoded" not in kept:
+        routes, function = Routes(flow), flow.function
+        stack = Stack(flow.graph) if function.isa == "sass" else None
+        indices = range(len(function.instructions))
+        kept["decoded"] = routes, [_action(routes, index, stack) for index in indices]
+    return kept["decoded"]
+
+
 def threads_held(instruction: Instruction, threads: int) -> int:
     """How many of a block's threads wait for each other at an instruction, if that is plain."""
     if (sync := instruction.effects.sync) != "barrier":
@@ -319,51 +371,15 @@ class Program:
         return sum(len(routine.needed) for routine in self.routines.values())
 
     def _decode(self, flow: Flow) -> Routine:
-        function = flow.function
-        routine = self.routines[function.name] = Routine(function, Routes(flow))
-        stack = Stack(flow.graph) if function.isa == "sass" else None
-        self._actions[function.name] = [
-            self._action(routine.routes, index, stack)
-            for index in range(len(function.instructions))
-        ]
-        for action in self._actions[function.name]:
+        routes, plain = _decoded(flow)
+        routine = self.routines[flow.function.name] = Routine(flow.function, routes)
+        self._actions[flow.function.name] = actions = list(map(copy, plain))
+        for action in actions:
+            if action.call:
+                action.step = self._call_step(action.instruction, action.call)
+                action.warp_wide = _warp_wide(action.instruction, action.step)
             self._prepare(action, flow)
         return routine
-
-    def _action(self, routes: Routes, index: int, stack: Stack | None) -> Action:
-        flow = routes.flow
-        function, block = flow.function, flow.graph.block_of(index)
-        instruction, ends = function.instructions[index], index == block.stop - 1
-        jump = jump_of(flow.graph, block.number) if ends else None
-        access, call, step = access_of(instruction, function), None, None
-        if access and access.space == "param":
-            step = parameter_step(instruction, access)
-            step = step or indirect_step(instruction, access, function)
-        elif access and access.space == "local" and stack:
-            step = stack.step(index, instruction, access)
-        if "call" in instruction.classes and not jump:
-            call = _call_of(instruction, block.callee, routes.externals.get(instruction))
-            step = self._call_step(instruction, call)
-        elif instruction.classes & {"mbarrier-poll", "retried"}:
-            passed = [constant(1)] * len(instruction.writes)
-            step = Step(instruction.writes, (), lambda values, present: passed)
-        elif "tmem-find" in instruction.classes:
-            step = _allocation_step(flow, index)
-        elif access and not step:
-            step = unknown_step(instruction, f"data loaded at {where_is(instruction)}")
-        step, guard = step or step_of(instruction), guard_of(instruction)
-        return Action(
-            instruction,
-            Site(function, [index]),
-            step,
-            access or side_store(instruction, function),
-            reader(guard) if guard else None,
-            repeats=bool(flow.loop_of(index) or not function.entry),
-            call=call,
-            jump=jump,
-            aborts=routes.aborts(instruction),
-            warp_wide=tuple(filter(is_uniform, step.writes)) if stack and guard else (),
-        )
 
     def _call_step(self, instruction: Instruction, call: Call) -> Step:
         """Names what the call reads and writes. The machine itself computes the results."""

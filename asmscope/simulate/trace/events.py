@@ -3,6 +3,7 @@
 A loop repeats the same few events, so they are shared, and compared by identity.
 """
 
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
@@ -200,6 +201,11 @@ class Trace:
             [at for at, event in enumerate(events) if type(event.operation) not in plain]
             for events in self.warps
         ]
+
+    @cached_property
+    def tallies(self) -> list[Counter[Event]]:
+        """How often each warp has each of its events."""
+        return list(map(Counter, self.warps))
 
     def pass_of(self, warp: int, position: int) -> int:
         """1 for the first time that the warp runs that instruction, 2 for the next, and so on."""

@@ -1,7 +1,7 @@
 """The observer that writes down a trace, and `Tracer`, which runs the machine under it."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from itertools import product
+from itertools import chain, product
 from math import prod
 from typing import Any
 
@@ -34,8 +34,8 @@ from asmscope.simulate.trace.warp import Decoded, Region, Value, Warp, mask_of
 _MOST_RUNS = 3
 _HARMLESS_CALLS = ("vprintf", "malloc", "free")
 
-# For each warp that takes part, what adds to its trace, and the events to add.
-_Additions = list[tuple[Callable[[Iterable[Event]], None], list[Event]]]
+# For each warp that takes part, its number and the events to add.
+_Additions = list[tuple[int, list[Event]]]
 
 
 def _content(value: Lanes) -> Hashable:
@@ -43,6 +43,8 @@ def _content(value: Lanes) -> Hashable:
 
 
 class _Recorder(Observer):
+    reach = 1  # a trace holds the passes that are skipped, too
+
     def __init__(self, start: Start, region_of: Callable[[Action], Region]) -> None:
         super().__init__(Memo())
         self._start, self._region_of, self._maps = start, region_of, TensorMaps(start)
@@ -64,11 +66,10 @@ class _Recorder(Observer):
         if (found := self._by_content.get(key)) is None:
             self._cut(segment)
             found = self._by_content[key] = [
-                (self.warps[warp].extend, self._run(segment, present, warp, endless))
+                (warp, self._run(segment, present, warp, endless))
                 for warp in self._taking_part(present)
             ]
-        for add, events in found:
-            add(events)
+        self._add(found)
 
     def observe(self, action: Action, path: Path, enabled: Lanes, endless: str) -> None:
         if action.probe is None:
@@ -82,8 +83,20 @@ class _Recorder(Observer):
             if (found := self._by_content.get(content)) is None:
                 found = self._by_content[content] = self._decoded(action, endless, *values)
             self.memo.remember(key, found, 0)
-        for add, events in found or ():
-            add(events)
+        self._add(found or [])
+
+    def repeat(self, effects: Sequence[Any], times: NDArray[np.int64]) -> None:
+        period: list[list[Event]] = [[] for _ in self.warps]
+        for warp, events in chain.from_iterable(effects):
+            period[warp] += events
+        each_warp = np.repeat(times, self._shape[1]).tolist()
+        self._add([(warp, x * each_warp[warp]) for warp, x in enumerate(period)])
+
+    def _add(self, additions: _Additions) -> None:
+        for warp, events in additions:
+            self.warps[warp] += events
+        if self.effects is not None:
+            self.effects.append(additions)
 
     def _cut(self, segment: Segment) -> None:
         code, first = segment.every.function.instructions, segment.every.indices[0]
@@ -128,9 +141,7 @@ class _Recorder(Observer):
                 Event(own, each, operation, doubt, continued=place > 0)
                 for place, (each, operation) in enumerate(operations)
             ]
-            found.append(
-                (self.warps[number].extend, events + self._run(action, present, number, endless))
-            )
+            found.append((number, events + self._run(action, present, number, endless)))
         return found
 
 
@@ -164,7 +175,7 @@ class Tracer:
         }
         self._action_regions: dict[Action, Region] = {}
         self._recorder = _Recorder(self.start, self._region_of)
-        self.steps = 0  # that the machine has taken
+        self.steps = 0  # that the machine has taken, or skipped
 
     def cluster_of(self, block: int) -> tuple[int, ...]:
         """The blocks of its cluster, by rank."""
@@ -205,7 +216,7 @@ class Tracer:
             machine.run()
         except StepLimitError:
             ending = Unknown(f"the limit of {self.step_limit:,} steps was met", True)
-        self.steps += machine.steps
+        self.steps += machine.steps + machine.skipped
         last = self.program.entry.function.instructions[-1:]
         for events in recorder.warps:
             events.append(Event(events[-1].instructions[-1:] if events else last, 0, ending))

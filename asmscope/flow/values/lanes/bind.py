@@ -91,7 +91,8 @@ def trend_of(instruction: Instruction) -> Literal["monotonic", "ordering"] | Non
     name = name.removeprefix("U") if instruction.isa == "sass" else name
     if name in _ORDERING.split() and words.issubset(_ORDERS.split()):
         return "ordering"
-    return "monotonic" if name in _MONOTONIC.split() and not words & {"sat", "isat"} else None
+    in_parts = any(each.endswith(("sat", "x2")) for each in words)
+    return "monotonic" if name in _MONOTONIC.split() and not in_parts else None
 
 
 def _unpacked(whole: Lanes, width: int, count: int) -> list[Lanes]:

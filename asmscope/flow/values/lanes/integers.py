@@ -3,6 +3,7 @@
 Arguments and results are 64-bit patterns. Each function reads only the bits that its type has.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -173,6 +174,21 @@ def sum_and_carry(kind: Integer, a: Bits, b: Bits, carry: Bits) -> tuple[Bits, M
     a, partial = kind.wrap(a), kind.wrap(a + b)
     total = kind.wrap(partial + carry)
     return total, (partial < a) | (total < partial)
+
+
+def in_halves(function: Callable[..., Bits], *words: Bits) -> Bits:
+    """Of the lower 16 bits of each word, and apart from that of the upper."""
+    half, ones = np.uint64(16), np.uint64(0xFFFF)
+    low, high = function(*words), function(*(each >> half for each in words))
+    return as_bits(low & ones | (high & ones) << half)
+
+
+def dot_product(first: Integer, second: Integer, a: Bits, b: Bits, c: Bits) -> Bits:
+    """`c` plus the products of the parts of `a` with the lowest parts of `b`."""
+    for part in range(32 // first.width):
+        x, y = a >> np.uint64(part * first.width), b >> np.uint64(part * second.width)
+        c = c + first.extend(x) * second.extend(y)
+    return c
 
 
 def distance(kind: Integer, a: Bits, b: Bits, c: Bits) -> Bits:

@@ -237,18 +237,20 @@ def _compare_floats(op: Form, a: Lanes, b: Lanes, other: Lanes) -> Results:
 
 
 def _extreme(op: Form, least: Bits, *terms: Bits) -> Bits:
-    def best(kind: Integer, shift: int) -> Bits:
-        numbers = [kind.number(each >> np.uint64(shift)) for each in terms]
+    packed = op.choice("S16x2", "U16x2")
+    kind = Integer(16, packed[0] == "S") if packed else op.kind
+
+    def best(*words: Bits) -> Bits:
+        numbers = list(map(kind.number, words))
         found = np.where(least, reduce(np.minimum, numbers), reduce(np.maximum, numbers))
         return kind.wrap(as_bits(np.maximum(found, 0) if "RELU" in op else found))
 
-    if packed := op.choice("S16x2", "U16x2"):
-        half = Integer(16, packed[0] == "S")
-        return best(half, 16) << np.uint64(16) | best(half, 0)
-    return best(op.kind, 0)
+    return integers.in_halves(best, *terms) if packed else best(*terms)
 
 
 def _add(op: Form, a: Bits, b: Bits) -> Bits:
+    if op.choice("16x2", "S16x2", "U16x2"):
+        return integers.in_halves(operator.add, a, b)
     if "ISAT" not in op:
         return a + b
     x, y = (
@@ -256,6 +258,11 @@ def _add(op: Form, a: Bits, b: Bits) -> Bits:
         for each, sign in zip((a, b), op.signs, strict=True)
     )
     return integers.saturated(S32, x + y)
+
+
+def _dot_product(op: Form, a: Bits, b: Bits, c: Bits) -> Bits:
+    first, second = op.types
+    return integers.dot_product(first, second, a, b >> np.uint64(16 * ("HI" in op)), c)
 
 
 def _bit_mask(op: Form, start: Bits, length: Bits) -> Bits:
@@ -328,7 +335,7 @@ def _in_space(op: Form, address: Lanes) -> Results:
 
 _COMPARING = f"{' '.join(COMPARISONS).upper()} AND OR XOR"
 _EXTREMES = "U32 S32 U64 S64 S16x2 U16x2 RELU"
-_MOVE = Semantics(lambda op, a: (a,), "32 64")
+_MOVE = Semantics(lambda op, a: (a,), "32 64 SPILL")
 _SELECT = Semantics(lambda op, a, b, c: (select(c, a, b),), "64")
 _TO_FLOAT = _plain(_to_float, f"F32 RZ RM RP {_INTEGERS}")
 _REDUCE = Semantics(_reduce, "SUM AND OR XOR MIN MAX S32", collective=True)
@@ -337,7 +344,8 @@ _VOTE = Semantics(_vote, "ALL ANY EQ", collective=True)
 ROWS: dict[str, Semantics] = {
     **dict.fromkeys(("MOV", "S2R", "S2UR", "CS2R", "CS2UR"), _MOVE),
     **dict.fromkeys(("IADD", "IADD3"), Semantics(_strict(_sum), "X 64")),
-    "VIADD": _plain(_add, "U32 S32 ISAT"),
+    "VIADD": _plain(_add, "U32 S32 ISAT 16x2"),
+    "IDP": _plain(_dot_product, "2A 4A LO HI U8 S8 U16 S16"),
     "IMAD": Semantics(_multiply_add, "MOV IADD SHL U32 WIDE HI X"),
     "LEA": Semantics(_strict(_shift_and_add), "HI SX32 X", shifts_first=True),
     "IABS": _plain(lambda op, a: integers.magnitude(S32, a)),
@@ -345,7 +353,10 @@ ROWS: dict[str, Semantics] = {
     "IMNMX": _plain(lambda op, a, b, least, *_: _extreme(op, least, a, b), _EXTREMES, U64),
     "VIMNMX": _plain(lambda op, a, b, least: _extreme(op, least, a, b), _EXTREMES),
     "VIMNMX3": _plain(lambda op, a, b, c, least: _extreme(op, least, a, b, c), _EXTREMES),
-    "VIADDMNMX": _plain(lambda op, a, b, c, least: _extreme(op, least, a + b, c), "U32 S32 RELU"),
+    "VIADDMNMX": _plain(
+        lambda op, a, b, c, least: _extreme(op, least, _add(op, a, b), c),
+        "U32 S32 S16x2 U16x2 RELU",
+    ),
     "LOP3": Semantics(_bitwise, "LUT PAND"),
     "PLOP3": Semantics(_predicate_logic, "LUT"),
     "SHF": _plain(_funnel_shift, "L R W HI U32 S32 U64 S64"),
@@ -374,7 +385,7 @@ ROWS: dict[str, Semantics] = {
     "FSETP": Semantics(_compare_floats, f"{_COMPARING} FTZ", floats=True),
     "FSEL": Semantics(_SELECT.compute, floats=True),
     "HFMA2": Semantics(_half_pair, "MMA", floats=True),
-    "R2UR": Semantics(_to_uniform, "OR BROADCAST", collective=True),
+    "R2UR": Semantics(_to_uniform, "OR BROADCAST FILL", collective=True),
     **dict.fromkeys(("VOTE", "VOTEU"), _VOTE),
     **dict.fromkeys(("REDUX", "CREDUX"), _REDUCE),
     "ELECT": Semantics(_elect, collective=True),

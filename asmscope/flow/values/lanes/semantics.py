@@ -7,7 +7,7 @@ work on bits, and a lane's result is known where all its sources are.
 import operator
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, reduce
 
 import numpy as np
@@ -205,6 +205,23 @@ def _bit_mask(op: Opcode, start: Bits, length: Bits) -> Bits:
     return integers.low_ones(integers.bit_count(length, clamp)) << integers.bit_count(start, clamp)
 
 
+def _dot_product(op: Opcode, a: Bits, b: Bits, c: Bits) -> Bits:
+    """`dp2a` says which half of `b` it takes."""
+    half, (first, second) = op.choice("lo", "hi"), (each[0] == "s" for each in op.types)
+    b = b >> np.uint64(16 * (half == "hi"))
+    return integers.dot_product(Integer(16 if half else 8, first), Integer(8, second), a, b, c)
+
+
+def _packed(row: Semantics, signed: bool) -> Semantics:
+    """For two 16-bit integers in each register."""
+
+    def function(op: Opcode, *words: Bits) -> Bits:
+        half = replace(op, kind=Integer(16, signed))
+        return integers.in_halves(lambda *x: row.compute(half, *map(lanes, x))[0].bits, *words)
+
+    return _plain(function)
+
+
 def _collective(compute: Callable[..., Lanes | Results], modifiers: str) -> Semantics:
     def results(op: Opcode, *sources: Lanes) -> Results:
         computed = compute(op, *sources)
@@ -229,6 +246,8 @@ ROWS: dict[str, Semantics] = {
     "subc": _carrying(lambda op, a, b: (a, b), "cc", borrow=True),
     "madc": _carrying(lambda op, a, b, c: (_product(op, a, b), c), "cc lo hi"),
     "sad": _plain(lambda op, *bits: integers.distance(op.kind, *bits)),
+    "dp4a": _plain(_dot_product),
+    "dp2a": _plain(_dot_product, "lo hi"),
     "div": _division(remainder=False),
     "rem": _division(remainder=True),
     "abs": _plain(lambda op, a: integers.magnitude(op.kind, a)),
@@ -301,6 +320,8 @@ def look_up(opcode: str) -> tuple[Semantics, Opcode] | None:
     row = ROWS.get(f"{mnemonic.removesuffix('c')}c" if "cc" in words else mnemonic)
     if row is None or not words.issubset(row.modifiers.split()):
         return None
+    if types in (("s16x2",), ("u16x2",)) and mnemonic in ("add", "min", "max"):
+        return _packed(row, types[0][0] == "s"), Opcode(words, types, U32)
     allowed = ("pred", "f32", "f64") if row.floats else ("pred",)
     if not all(name in allowed or _INTEGER.fullmatch(name) for name in types):
         return None

@@ -27,6 +27,7 @@ SEQUENCES = [
     "add.cc.u64 r64, a64, b64; addc.u64 r64, c64, d64;",
     "sub.cc.u32 r32, a32, b32; subc.cc.u32 r32, c32, d32; subc.u32 r32, a32, a32;",
     "mad.lo.cc.u32 r32, a32, b32, c32; madc.hi.u32 r32, a32, b32, d32;",
+    "add.s16x2 r32, a32, b32; max.s16x2 r32, r32, c32;",
     "lop3.b32 r32, a32, b32, c32, 0x6a;",
     "mov.b64 r64, {a32, b32};",
     "mov.b64 {_, r32}, a64;",
@@ -84,7 +85,9 @@ def kernel_text(arch="sm_90"):
         lines.append(f"{code} {widen} st.global.u64 [at+{8 * THREADS * row}], r64;")
     text = "\n".join([*lines, "ret; }"])
     return (
-        re.sub(r"\.relu|elect[^;]*;", "", text.replace("sm_90", arch)) if arch == "sm_80" else text
+        re.sub(r"\.relu|elect[^;]*;", "", text.replace("sm_90", arch).replace("16x2", "32"))
+        if arch == "sm_80"
+        else text
     )
 
 

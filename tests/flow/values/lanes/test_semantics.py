@@ -90,7 +90,7 @@ def test_a_known_source_can_decide_the_result():
 
 
 @pytest.mark.parametrize(
-    "opcode", ["add.f32", "cvt.rzi.s32.f32", "prmt.b32.f4e", "add.s16x2", "novel.u32", "ld.u32"]
+    "opcode", ["add.f32", "cvt.rzi.s32.f32", "prmt.b32.f4e", "add.f16x2", "novel.u32", "ld.u32"]
 )
 def test_what_the_table_does_not_cover_has_no_row(opcode):
     assert look_up(opcode) is None
