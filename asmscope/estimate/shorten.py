@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -132,13 +132,17 @@ def _meaning(event: Event) -> tuple[object, ...]:
 
 def _renamed(event: Event, address: int, parity: int) -> Event:
     """With the mbarrier at that address."""
-    operation, changes = event.operation, dict[str, Any]()
-    moved = tuple(Place(each.block, address) for each in _places(operation))
-    if isinstance(operation, Arrive | Async):
-        changes["places" if isinstance(operation, Arrive) else "signals"] = moved
-    elif isinstance(operation, Wait | Peek | Init):
-        changes = {"place": moved[0], **({"parity": parity} if parity >= 0 else {})}
-    return replace(event, operation=replace(operation, **changes)) if moved else event
+    moved = tuple(Place(each.block, address) for each in _places(event.operation))
+    match operation := event.operation:
+        case Arrive():
+            operation = replace(operation, places=moved)
+        case Async():
+            operation = replace(operation, signals=moved)
+        case Wait() | Peek():
+            operation = replace(operation, place=moved[0], parity=None if parity < 0 else parity)
+        case Init():
+            operation = replace(operation, place=moved[0])
+    return replace(event, operation=operation)
 
 
 def shortened(trace: Trace, share: float) -> tuple[Trace, list[Weights]]:
@@ -157,9 +161,13 @@ def shortened(trace: Trace, share: float) -> tuple[Trace, list[Weights]]:
                 -1 if parity is None else parity,
             )
         )
-    table, number = np.array(rows).T, {event: at for at, event in enumerate(distinct)}
+    tokens, barriers, parities = np.array(rows).T
+    number = {event: at for at, event in enumerate(distinct)}
     numbers = [np.fromiter(map(number.__getitem__, x), np.int64, len(x)) for x in trace.warps]
-    warps = [_Warp(np.arange(len(x)), *table[:, x], np.ones(len(x))) for x in numbers]
+    warps = [
+        _Warp(np.arange(len(x)), tokens[x], barriers[x], parities[x], np.ones(len(x)))
+        for x in numbers
+    ]
     wanted = share * sum(map(len, trace.warps))
     for _ in range(_MOST_ROUNDS):
         left = sum(len(each.tokens) for each in warps)
@@ -206,6 +214,6 @@ def _cut_once(warps: Sequence[_Warp], share: float, barriers: int) -> bool:
             ]
             for warp, start, period, stay, go in cuts:
                 warp.learn(renaming, start, stay * period, go * period)
-            for warp, *cut in cuts:
-                warp.cut(*cut, renaming)
+            for warp, start, period, stay, go in cuts:
+                warp.cut(start, period, stay, go, renaming)
     return has_cut

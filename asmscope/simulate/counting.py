@@ -56,8 +56,8 @@ class Counter(Observer):
         probe = action.probe
         assert probe is not None
         operands = [read(values) for read in probe.readers]
-        if probe.movable is not None:
-            operands[probe.movable] = self.memo.pattern(operands[probe.movable])
+        for place in probe.places:
+            operands[place] = self.memo.once(self.memo.pattern, operands[place])
         for forms in product(*map(self.memo.by_block, (enabled, *operands))):
             within, having = zip(*forms, strict=True)
             if within[0].possible is not NONE and _some(blocks := prod(having)):

@@ -107,6 +107,7 @@ class Horizon:
         self.last: Periods = np.where(steady, most, 1)
         self._least = least
         self._moving: list[_Moving] = []
+        self._put_off: list[tuple[Sequence[Lanes | None], Entry]] = []
         self._line = cache(Line.through)
         self.effort = 0  # array elements
 
@@ -133,18 +134,24 @@ class Horizon:
                 self._close((line.slope != 0) & line.value.known, present)
         self._know_alike(values, present)
 
-    def follow(self, first: Sequence[Entry], second: Sequence[Entry]) -> None:
-        """The entries of the two periods, which ran the same instructions."""
-        if not self.is_open:
-            return
+    def glance(self, first: Sequence[Entry], second: Sequence[Entry]) -> None:
+        """Takes the entries of the two periods, which ran the same instructions.
+
+        It tries those that all lanes share: they are cheap, and a wrong period mostly shows there.
+        """
         self.effort += 20 * len(first)
-        changed = [(x[2], *y) for x, y in zip(first, second, strict=True) if x[2] != y[2]]
-        # A wrong period mostly shows soon in a counter, which is cheap to try.
-        changed.sort(key=lambda each: any(x and x.bits.size > 1 for x in each[0]))
-        for earlier, subject, enabled, later in changed:
-            self._add(subject, enabled, earlier, later)
-            if not self.is_open:
-                return
+        for (_, _, earlier), entry in zip(first, second, strict=True):
+            if earlier == entry[2]:
+                continue
+            if any(each and each.bits.size > 1 for each in earlier):
+                self._put_off.append((earlier, entry))
+            elif self.is_open:
+                self._add(earlier, entry)
+
+    def settle(self) -> None:
+        """Tries all the rest."""
+        for earlier, entry in takewhile(lambda _: self.is_open, self._put_off):
+            self._add(earlier, entry)
         ordering, others, monotonic = (
             sorted((x for x in self._moving if x.trend == trend), key=lambda x: x.size)
             for trend in ("ordering", None, "monotonic")
@@ -164,13 +171,8 @@ class Horizon:
                 values = tuple(line.at(periods) for line in each.lines)
                 yield each.action if each.trend else "operands", each.enabled, values
 
-    def _add(
-        self,
-        subject: object,
-        enabled: Lanes,
-        earlier: Sequence[Lanes | None],
-        later: Sequence[Lanes | None],
-    ) -> None:
+    def _add(self, earlier: Sequence[Lanes | None], entry: Entry) -> None:
+        subject, enabled, later = entry
         self.effort += _CALL_EFFORT
         if isinstance(subject, Probe):
             named = [dict(zip(subject.reads, x, strict=True)) for x in (earlier, later)]
@@ -188,7 +190,7 @@ class Horizon:
                     self._moving.append(moving := _Moving(subject, enabled, lines))
                     if moving.may_curve:
                         self._close(moving.strays(_NEXT), enabled)
-                    if moving.size == 1 and moving.trend != "monotonic":
+                    if moving.size == 1:
                         self._close(moving.strays(np.array([self._least])), enabled)
         else:
             for pair in zip(earlier, later, strict=True):

@@ -173,7 +173,8 @@ class Machine:
                 return loaded
         if not action.computes:
             return ()
-        key = (action, step.collective and enabled, *map(values.get, step.reads))
+        sources = tuple(map(values.get, step.reads))
+        key = (action, step.collective and enabled, sources)
         results: Sequence[Lanes] | None = self._memo.known.get(key)
         if results is None:
             results = step.compute(values, enabled)
@@ -183,7 +184,7 @@ class Machine:
             else:
                 self._memo.effort += elements
         if tape is not None:
-            tape.append((action, enabled, (*key[2:], *results)))
+            tape.append((action, enabled, (*sources, *results)))
         return results
 
     def _call(

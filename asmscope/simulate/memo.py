@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from asmscope.flow.values.lanes.spaces import WINDOW_BITS
 from asmscope.flow.values.lanes.values import ALL, Bits, Lanes, lanes
 from asmscope.simulate.tally import Times
 
@@ -20,6 +21,8 @@ _MEMO_BYTES = 96 << 20
 _ENTRY_BYTES = 500
 _MOST_FORMS = 3
 _LINE_MASK = ~np.uint64(127)
+_SPACE = ~np.uint64((1 << WINDOW_BITS) - 1)  # of a generic address
+_ROOM_BELOW = np.uint64(1 << 18)  # for lanes whose shared address is less than the first's
 
 
 def _once_for_all_blocks(array: NDArray[S]) -> NDArray[S]:
@@ -65,28 +68,34 @@ class Memo:
         forms than that, the value itself, for all blocks.
         """
         bits = value.bits
-        if bits.ndim < 3 or len(bits) == 1 or value.known is not ALL:
+        if bits.size == 1 or value.known is not ALL:
             return [(value, 1)]
         key = ("by block", value)
         found: list[tuple[Lanes, Times]] | None = self.known.get(key)
         if found is None:
-            forms: list[tuple[Lanes, Times]] = []
-            left = np.ones(len(bits), np.bool_)
-            while left.any() and len(forms) < _MOST_FORMS:
-                form = bits[left.argmax()][None].copy()
-                having = (bits == form).all(axis=(1, 2))
-                forms.append((self._interned(form), having.astype(np.int64)))
-                left &= ~having
-            found = [(value, 1)] if left.any() else forms
+            found = self._forms(bits) or [(self._interned(bits), 1)]
             self.remember(key, found, bits.size)
         return found
+
+    def _forms(self, bits: Bits) -> list[tuple[Lanes, Times]]:
+        if bits.ndim < 3 or len(bits) == 1:
+            return []
+        forms: list[tuple[Lanes, Times]] = []
+        left = np.ones(len(bits), np.bool_)
+        while left.any() and len(forms) < _MOST_FORMS:
+            form = bits[left.argmax()][None].copy()
+            having = (bits == form).all(axis=(1, 2))
+            forms.append((self._interned(form), having.astype(np.int64)))
+            left &= ~having
+        return [] if left.any() else forms
 
     def pattern(self, address: Lanes) -> Lanes:
         """One object for all addresses that differ only by whole lines for each warp."""
         if address.known is not ALL:
             return address
-        moved = address.bits - (address.bits[..., :1] & _LINE_MASK)
-        return self._interned(_once_for_all_blocks(moved))
+        bits = address.bits
+        moved = bits - (bits[..., :1] & _LINE_MASK) + _ROOM_BELOW
+        return self._interned(_once_for_all_blocks(bits & _SPACE | moved & ~_SPACE))
 
     def _interned(self, bits: Bits) -> Lanes:
         key = (bits.shape, bits.tobytes())

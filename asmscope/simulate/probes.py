@@ -46,10 +46,7 @@ _LARGEST_TCGEN05 = 2 * 256 * 256 * 128
 
 
 def _probe(
-    cost: Callable[..., Cost],
-    *operands: Source | None,
-    movable: int | None = None,
-    places: Iterable[int] = (),
+    cost: Callable[..., Cost], *operands: Source | None, places: Iterable[int] = ()
 ) -> Probe:
     """`cost` takes the start, the lanes that are enabled, and the value of each operand."""
     split = [without_offset(each) for each in operands if each is not None]
@@ -62,7 +59,7 @@ def _probe(
         )
 
     reads = tuple(name for operand in given for name in names_in(operand))
-    return Probe(reads, tuple(map(reader, given)), shifted, movable, tuple(places))
+    return Probe(reads, tuple(map(reader, given)), shifted, tuple(places))
 
 
 def probe_of(instruction: Instruction, access: Access | None, addresses: bool) -> Probe | None:
@@ -72,17 +69,12 @@ def probe_of(instruction: Instruction, access: Access | None, addresses: bool) -
         if not addresses:
             return _probe(lambda _, *values: _copied(access, *values), access.source_size)
         operands = (access.source, access.address, access.source_size)
-        return _probe(
-            lambda _, *values: _copy(access, *values), *operands, movable=0, places=(0, 1)
-        )
+        return _probe(lambda _, *values: _copy(access, *values), *operands, places=(0, 1))
     if not addresses:
         return None
     if access and access.space in ("global", "shared", ""):
         return _probe(
-            lambda *values: _access(instruction, access, *values),
-            access.address,
-            movable=0 if access.space == "global" else None,
-            places=[0],
+            lambda *values: _access(instruction, access, *values), access.address, places=[0]
         )
     if access and access.space == "local":
         return _probe(lambda _, *values: _local(access, *values), access.address, places=[0])

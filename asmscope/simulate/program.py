@@ -49,9 +49,7 @@ class Probe:
     reads: tuple[str, ...]
     readers: tuple[Reader, ...]
     evaluate: Callable[..., Any]
-    # The operand that is a global address: moving it by whole lines changes no cost.
-    movable: int | None = None
-    places: tuple[int, ...] = ()  # all the operands of which that is so
+    places: tuple[int, ...] = ()  # the operands that cost the same if moved by whole cache lines
 
 
 @dataclass(eq=False)

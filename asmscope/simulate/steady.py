@@ -44,6 +44,7 @@ class _Watch:
     frame: Frame
     loop: Loop
     effort: int  # the machine's, when the first of `passes` began
+    latest: int  # and when this one did
     passes: list[_Pass] = field(default_factory=list)
     marks: tuple[int, int] = (0, 0)  # where this pass began, on the tape and in the effects
     disturbed: Mask = field(default_factory=lambda: NONE)  # blocks with lanes elsewhere
@@ -108,7 +109,7 @@ class Steady:
             self._fruitless.add(watches[0].loop)
             watches.clear()
         if not (watches and watches[-1].frame is frame and watches[-1].loop is loop):
-            watches.append(_Watch(frame, loop, effort, marks=(len(tape), len(effects))))
+            watches.append(_Watch(frame, loop, effort, effort, marks=(len(tape), len(effects))))
         if loop not in self._carried:
             routine = frame.routine
             self._carried[loop] = sorted(routine.live[place[1]] & routine.written_in(loop))
@@ -116,7 +117,7 @@ class Steady:
         watch.passes.append(ended := self._state(frame, loop, steps))
         ended.entries, ended.effects = tape[watch.marks[0] :], effects[watch.marks[1] :]
         ended.subjects = [each[0] for each in ended.entries]
-        self._credit[loop] += STEP_EFFORT * len(ended.entries) // 2
+        self._credit[loop] += (effort - watch.latest + STEP_EFFORT * len(ended.entries)) // 2
         self._disturb(list(chain.from_iterable(frame.parked.values())))
 
         # A period is tried once it has gone by twice, and then each time the passes have doubled.
@@ -127,12 +128,12 @@ class Steady:
         if skipped or len(watch.passes) > 2 * _LONGEST_PERIOD:
             (self._fruitless.discard if skipped else self._fruitless.add)(loop)
             start = self._state(frame, loop, steps + skipped)
-            watch = watches[-1] = _Watch(frame, loop, effort, [start])
+            watch = watches[-1] = _Watch(frame, loop, self._observer.memo.effort, effort, [start])
         self.skipped += skipped
         if len(watches) == 1:
             tape.clear()
             effects.clear()
-        watch.marks = len(tape), len(effects)
+        watch.marks, watch.latest = (len(tape), len(effects)), self._observer.memo.effort
         return steps + skipped <= self._most_steps
 
     def _state(self, frame: Frame, loop: Loop, steps: int) -> _Pass:
@@ -153,11 +154,12 @@ class Steady:
         steady = self._any_of([each.true for each in present]) & ~watch.disturbed
         least = 1 + max(2, -(-_FEWEST_STEPS // length))
         horizon = Horizon(steady, least, max((self._most_steps - steps) // length + 2, least))
+        horizon.glance(*([x for each in part for x in each.entries] for part in (first, second)))
         lines = [
             horizon.carried(paths, self._carried[loop])
             for paths in zip(*(each.paths for each in ends), strict=True)
         ]
-        horizon.follow(*([x for each in part for x in each.entries] for part in (first, second)))
+        horizon.settle()
         self._observer.memo.effort += horizon.effort
         if not horizon.is_open:
             self._credit[loop] -= horizon.effort
