@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 from asmscope.isa.libraries import is_library
@@ -98,7 +98,10 @@ class LineMap:
         lines = [instruction.span.line for instruction in ptx.instructions]
         last = ptx.span.line + ptx.span.text.count("\n")
         places = (each.ptx_line or 0 for each in self._made)
-        return [bisect_right(lines, at) - 1 if lines[0] <= at <= last else None for at in places]
+        found = [bisect_right(lines, at) - 1 if lines[0] <= at <= last else None for at in places]
+        for index, origin in _wgmma_origins(self._made, self._written, found):
+            found[index] = origin
+        return found
 
     @cached_property
     def _by_origin(self) -> dict[int | None, list[int]]:
@@ -106,6 +109,29 @@ class LineMap:
         for index, origin in enumerate(self._origins or ()):
             found[origin].append(index)
         return found
+
+
+def _wgmma_origins(
+    made: Sequence[Instruction], written: Sequence[Instruction], origins: Sequence[int | None]
+) -> list[tuple[int, int]]:
+    """ptxas often gives a wgmma a neighbour's line, but keeps their order between two branches."""
+    wgmmas = [index for index, each in enumerate(written) if "wgmma" in each.classes]
+    runs: list[list[int]] = [[]]
+    for index, each in enumerate(made if wgmmas else ()):
+        if "wgmma" in each.classes:
+            runs[-1].append(index)
+        elif runs[-1] and "branch" in each.classes:
+            runs.append([])
+    near = {x: at for run in runs for x in run if (at := origins[x]) is not None}
+    if sum(map(len, runs)) != len(wgmmas) or any(near.keys().isdisjoint(x) for x in runs if x):
+        return [(x, min(wgmmas, key=lambda each: abs(each - at))) for x, at in near.items()]
+
+    def middle(run: list[int]) -> int:
+        known = sorted(near[index] for index in run if index in near)
+        return known[len(known) // 2]
+
+    runs = sorted(filter(None, runs), key=middle)
+    return list(zip((index for run in runs for index in run), wgmmas, strict=True))
 
 
 def _alike(made: Instruction, written: Instruction) -> bool:

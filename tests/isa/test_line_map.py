@@ -54,3 +54,11 @@ def test_with_no_copy_in_the_cubin_lines_are_believed_only_if_the_anchors_agree(
     assert any(each.classes & ANCHORS for each in sass.instructions)
     assert LineMap(sass, parse_ptx(sample("ptx")).functions[0]).linked
     assert LineMap(sass, parse_ptx(COMMENTS + sample("ptx")).functions[0]).mismatched
+
+
+@pytest.mark.parametrize("compiler", ["triton", "cutile"])
+def test_each_wgmma_leads_to_its_own_whatever_line_ptxas_gave_it(compiler):
+    [subject, *_], *_ = subjects([f"{DUMPS}/gemm_exp-sm_90:{compiler}"], Selection())
+    made = [at for at, each in enumerate(subject.sass.instructions) if "mma" in each.classes]
+    written = [at for at, each in enumerate(subject.ptx.instructions) if "mma" in each.classes]
+    assert sorted(map(subject.line_map.origin, made)) == written
