@@ -38,6 +38,23 @@ PYTHON = "3.12"
 LAUNCHERS = ("triton==3.6.0", "cuda-tile==1.9.0")
 TORCH = "torch==2.11.0"
 FOLDERS = {"asmscope": "", "kernels": "/kernels", "grammars": "/grammars"}
+# Modal makes a bare list of `main`'s parameters, and has no place for what they mean.
+OPTIONS = """Time a workload or a dump on a rented GPU, as `asmscope bench` does on a local one.
+Part several shapes, settings or experiments with spaces, inside quotes.
+
+  --workload       A workload, a dump or a capture; WORKLOAD:VARIANT picks. Default: gemm_exp.
+  --gpu            One of Modal's names, such as H100 or H200. Default: B200.
+  --shapes         Such as "512x512x512 1024x1024x1024". Default: the workload's own.
+  --settings       NAME=VALUE, for every build.
+  --vary           NAME=V1,V2: experiments, one change at a time. With --tune, the grid.
+  --warmup         Runs before the timed ones. Default: 10.
+  --runs           Timed runs. Default: 100.
+  --warm           Leave the L2 cache warm. By default it is flushed before each run.
+  --no-end-to-end  Leave out the time of a call from Python, and so the launch overhead.
+  --output         Save dumps and records here, not in ./dumps.
+  --json           Print the result as JSON. All else goes to standard error.
+  --tune           Search the grid for the fastest settings, as `asmscope tune` does.
+"""
 
 
 def with_asmscope(image: modal.Image) -> modal.Image:
@@ -61,6 +78,8 @@ def keep_stdout_for_json() -> TextIO | None:
     return kept
 
 
+if modal.is_local() and "run" in sys.argv and not {"-h", "--help"}.isdisjoint(sys.argv):
+    print(OPTIONS)
 json_output = keep_stdout_for_json()
 app = modal.App("asmscope")
 base = modal.Image.debian_slim(python_version=PYTHON)
@@ -93,7 +112,7 @@ def main(
     json: bool = False,
     tune: bool = False,
 ) -> None:
-    """Time a workload or a dump. Part several shapes, settings or experiments with spaces."""
+    """See OPTIONS."""
 
     def time_there(cards: Sequence[Sequence[Variant]], method: Method) -> remote.Answers:
         on_gpu = time_on_card.with_options(gpu=gpu)

@@ -129,7 +129,10 @@ def test_experiments_stay_on_the_card_of_their_base_case():
 def test_modals_own_command_line_takes_the_options():
     command = [sys.executable, "-m", "modal", "run", "modal_app.py", "--help"]
     said = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True).stdout
-    assert all(option in said for option in ("--workload", "--gpu", "--shapes", "--vary"))
+    described, _, listed = said.partition("Usage:")
+    options = set(re.findall(r"^  --([\w-]+)", listed, re.MULTILINE)) - {"profile"}
+    assert {"workload", "gpu", "shapes", "vary"} <= options
+    assert options == set(re.findall(r"^  --(?:no-)?([\w-]+)  +\w", described, re.MULTILINE))
 
 
 def test_the_gpus_image_has_the_pinned_launchers_and_others_get_a_warning(app, monkeypatch, capsys):
