@@ -91,6 +91,8 @@ def _saved(plot: Plot, form: Form, transparent: bool) -> bytes:
 def plots_of(result: BenchResult, for_page: bool = False) -> Iterator[Plot]:
     """No plot mixes two runs."""
     looks = looks_of(timing.variant for timing in result.timings)
+    # A page's own title says where its one run was timed, and its captions what a plot is of.
+    titled = _untitled if for_page and len(result.runs) == 1 else _titled
     for run in result.runs:
         timings = once_each(t for t in result.timings if t.run == run.id and t.median_us)
         verdicts = [verdict for verdict in result.verdicts if verdict.run == run.id]
@@ -102,7 +104,7 @@ def plots_of(result: BenchResult, for_page: bool = False) -> Iterator[Plot]:
             rows = [(series_label(v), p) for v, p in zip(verdicts, payoffs, strict=True) if p]
             if rows:
                 title = f"Best custom kernel's speed-up over PyTorch, {where}"
-                yield _titled(prefix + name, title, run, _heatmap(rows))
+                yield titled(prefix + name, title, run, _heatmap(rows))
         every_series, title = size_series(timings), "Roofline"
         if len({timing.workload for timing in timings}) > 1:
             timings = [timing for series in every_series for timing in series[-1]]
@@ -112,7 +114,11 @@ def plots_of(result: BenchResult, for_page: bool = False) -> Iterator[Plot]:
         for series in every_series:
             if len(series) > 1 or not for_page:
                 label, figure = series_label(series[0][0]), _against_size(series, run, looks)
-                yield _titled(prefix + label.replace(" ", "-"), label, run, figure)
+                yield titled(prefix + label.replace(" ", "-"), label, run, figure)
+
+
+def _untitled(name: str, title: str, run: Run, figure: Figure) -> Plot:
+    return Plot(name, f"{title}.", figure)
 
 
 def _titled(name: str, title: str, run: Run, figure: Figure) -> Plot:

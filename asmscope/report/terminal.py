@@ -21,7 +21,7 @@ _STYLES = {
 }
 _PIPED_WIDTH = 100
 _WIDEST_ROW = 400
-_FEWEST_FOLDED = 16  # rows
+_FEWEST_FOLDED = 6  # rows
 _GUTTER = 6
 
 

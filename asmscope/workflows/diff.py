@@ -70,7 +70,7 @@ def diff(
     pairs = each_apart(
         range(len(found.pairs)), compared, lambda at: found.pairs[at][1].place, failures
     )
-    changed = [at for at, pair in pairs.items() if pair.sameness == "different"]
+    changed = [at for at, pair in pairs.items() if pair.may_differ_in_time]
     for at in changed if len(changed) <= _MOST_ESTIMATED else ():
         outlook, ranked = outlook_of(found.pairs[at], pairs[at].kernels, "AB")
         pairs[at] = pairs[at].model_copy(update={"estimated": outlook, "kernels": tuple(ranked)})

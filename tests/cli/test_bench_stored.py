@@ -136,9 +136,9 @@ def test_shapes_of_one_size_stand_apart_and_no_label_leaves_the_plot():
 @pytest.mark.parametrize(
     ("custom_us", "verdict"),
     [
-        ((50, 80, 100), "pays at 2 of 3 shapes (1.25x to 2.00x); no clear difference from 3"),
-        ((200, 100, 50), "pays from 3; loses at 1 of 3 shapes (0.500x)"),
-        ((50, 100, 50), "pays from 3; also pays at 1 of 3 shapes (2.00x)"),
+        ((50, 80, 100), "pays at 2 of 3 shapes (1.25x to 2.00x); no clear difference at 3"),
+        ((200, 100, 50), "pays at 3; loses at 1 of 3 shapes (0.500x)"),
+        ((50, 100, 50), "pays at 3; also pays at 1 of 3 shapes (2.00x)"),
     ],
 )
 def test_the_verdict_hides_no_clear_result_at_a_smaller_shape(custom_us, verdict):

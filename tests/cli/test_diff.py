@@ -107,6 +107,48 @@ def test_kernels_pair_by_name_and_the_rest_are_listed(cli, write):
     assert cli("diff", a, b, "--kernel", "neither").status == 2
 
 
+def opening(run):
+    return " ".join(run.out.split("\n\n")[1].split())
+
+
+def test_many_pairs_get_one_answer(cli, write):
+    a = write("a.ptx", *(named(f"k{n}") for n in range(6)), named("old"))
+    b = write("b.ptx", *(named(f"k{n}", "bar.sync 0;" * min(n, 4)) for n in range(6)))
+    said = opening(cli("diff", a, b))
+    assert said.startswith(
+        "Of 6 pairs, 5 differ, and no warning comes or goes; 1 more function had no partner. "
+        "Look first at k4."
+    )
+    assert opening(cli("diff", a, a)).startswith("In all 7 pairs the code is the same.")
+
+
+def test_of_many_pairs_the_one_that_got_slower_leads(cli, shared):
+    folder = shared / "faults" / "param_struct_copy"
+    said = opening(cli("diff", folder / "good.cubin", folder / "bad.cubin"))
+    assert "B is estimated to be slower in 1 and adds a warning to 1." in said
+    assert "Look first at apply_curve." in said
+    said = opening(cli("diff", folder / "bad.cubin", folder / "good.cubin"))
+    assert "B is estimated to be faster in 1 and mends a warning in 1." in said
+
+
+@pytest.mark.parametrize(
+    ("fault", "expected"),
+    [
+        ("runtime_divisor", "in B: integers are divided"),
+        ("kernel_name_effect", "The same PTX was assembled differently"),
+    ],
+)
+def test_the_answer_names_what_only_one_side_has(cli, shared, fault, expected):
+    folder = shared / "faults" / fault
+    assert expected in opening(cli("diff", folder / "good.cubin", folder / "bad.cubin"))
+
+
+def test_two_compilers_kernels_fit_two_screens(cli):
+    dump = DUMPS / "gemm_exp-sm_90"
+    run = cli("diff", f"{dump}:triton", f"{dump}:cutile", "--shape", "512x512x512")
+    assert len(run.out.splitlines()) <= 120
+
+
 def test_one_pairs_with_one_whatever_its_name(cli, write):
     found = result(cli, write("a.ptx", named("x")), write("b.ptx", named("y")))
     assert pairs(found) == [("x", "y", "identical")]

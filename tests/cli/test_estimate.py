@@ -68,7 +68,10 @@ def test_analyze_finds_the_gap_in_the_loop_and_not_in_the_window(cli, tmp_path):
     assert triton["window_us"] < 0.1 * gap
     assert "less than the model can tell" in result["estimated"]["difference"][-1]
     assert result["kernels"][0]["findings"][0]["time_us"] > 0.25 * triton["time_us"]
-    assert "An estimated timeline of 2 steady passes" in page.read_text()
+    assert "triton: 2 steady passes of SASS loop L1" in page.read_text()
+    said = " ".join(cli("analyze", str(STUDY), *SHAPE).out.split())
+    assert "of the gap in the main loop" in said
+    assert "Between the MMA and the EXP, triton spends" in said
 
 
 def test_diff_says_where_the_difference_lies(cli):

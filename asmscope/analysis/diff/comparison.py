@@ -45,6 +45,13 @@ class Pair(Result):
     verdict: Verdict | None  # null for identical code
     estimated: Outlook | None = None  # where few pairs differ, and both have a launch
 
+    @property
+    def may_differ_in_time(self) -> bool:
+        """False for the same code at the same launch, and for a device function."""
+        a, b = self.kernels
+        otherwise = bool(self.resources or self.build) or (a.launch, a.case) != (b.launch, b.case)
+        return a.entry and (otherwise or self.sameness not in ("identical", "renamed"))
+
 
 class Comparison(Versioned):
     inputs: tuple[str, str]
@@ -86,7 +93,8 @@ def compare(
     if not same:
         assembled = resource_changes(a, b, ("A", "B"))
         verdict = verdict_on(("A", "B"), (x, y), timings, bench_advice, changes=changes)
-        verdict = verdict.model_copy(update={"counted": (*assembled, *verdict.counted)})
+        counted = (*assembled, *verdict.counted)
+        verdict = verdict.model_copy(update={"counted": counted, "assembled": tuple(assembled)})
     return Pair(
         a=a.name,
         b=b.name,

@@ -3,6 +3,8 @@
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 
+from pydantic import Field
+
 from asmscope.analysis.diff.gaps import (
     experiments_between,
     namesakes_elsewhere,
@@ -31,6 +33,8 @@ class Verdict(Result):
     suspected: tuple[str, ...]
     command: str | None  # the run that would settle what is suspected
     stale_commands: tuple[str, ...] = ()  # show the times that `measured` could not use
+    # Those of `counted` that are about the assembler's work, which a report opens with.
+    assembled: tuple[str, ...] = Field(default=(), exclude=True)
 
 
 class BenchAdvice(Result):
@@ -174,22 +178,22 @@ def _excess(totals: Totals) -> Iterator[str]:
 
 def _counted_in_loops(titles: tuple[str, str], kernels: Sequence[KernelSummary]) -> Iterator[str]:
     """With no launch to simulate, the code of the MMA loops is what can be compared."""
-    sass = all(kernel.sass for kernel in kernels)
-    for title, kernel in zip(titles, kernels, strict=True):
-        code = kernel.sass if sass else kernel.ptx
-        if code is None:
-            continue
-        isa = "SASS" if sass else "PTX"
-        if loops := [loop for loop in code.loops if loop.counts["mma"]]:
-            mmas = sum(loop.counts["mma"] for loop in loops)
-            each = sum(loop.instructions for loop in loops) / mmas
-            sync = sum(loop.counts["sync"] for loop in loops) / mmas
-            yield (
-                f"{title} has {each:.1f} {isa} instructions for each MMA in its loop, "
-                f"{sync:.2g} of them barriers or fences."
-            )
-        else:
-            yield f"{title} has {code.instructions:,} {isa} instructions."
+    isa = "SASS" if all(kernel.sass for kernel in kernels) else "PTX"
+    codes = [code for x in kernels if (code := x.sass if isa == "SASS" else x.ptx)]
+    if len(codes) < 2:
+        return
+    loops = [[loop for loop in code.loops if loop.counts["mma"]] for code in codes]
+    if not all(loops):
+        a, b = (code.instructions for code in codes)
+        yield f"{titles[0]} has {a:,} {isa} instructions, and {titles[1]} {b:,}."
+        return
+    said = []
+    for title, own in zip(titles, loops, strict=True):
+        mmas = sum(loop.counts["mma"] for loop in own)
+        each = sum(loop.instructions for loop in own) / mmas
+        sync = sum(loop.counts["sync"] for loop in own) / mmas
+        said.append(f"{title} has {each:.1f} {isa} instructions ({sync:.2g} barriers or fences)")
+    yield f"For each MMA in a loop, {said[0]}, and {said[1]}."
 
 
 def _slower(timings: Sequence[TimingChange]) -> int | None:

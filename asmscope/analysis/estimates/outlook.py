@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from asmscope.analysis.estimates.results import LIMITS, KernelEstimate, Outlook
+from asmscope.analysis.estimates.results import KernelEstimate, Outlook
 from asmscope.analysis.findings.finding import Finding
 from asmscope.analysis.kernel.summary import KernelSummary
 from asmscope.analysis.subject import Subject
@@ -68,7 +68,7 @@ def difference(titles: Sequence[str], pair: Sequence[KernelEstimate]) -> Iterato
     (fast_title, fast), (slow_title, slow) = sorted(
         zip(titles, pair, strict=True), key=lambda each: each[1].time_us or 0
     )
-    if not (fast.time_us and slow.time_us and fast.parts and slow.parts and slow.limit):
+    if not (fast.time_us and slow.time_us and fast.parts and slow.parts):
         return
     gap, least = slow.time_us - fast.time_us, RESOLUTION * slow.time_us
     if gap < least:
@@ -76,15 +76,14 @@ def difference(titles: Sequence[str], pair: Sequence[KernelEstimate]) -> Iterato
     else:
         in_loop = slow.parts.main_loop_us - fast.parts.main_loop_us
         share = min(max(in_loop / gap, 0), 1)
-        yield (
-            f"{fast_title} should be {slow.time_us / fast.time_us:.1f} times as fast. Of the gap "
-            f"of {figure(gap)} µs, {share:.0%} lies in the main loop and {1 - share:.0%} outside."
-        )
-        waits = [wait for role in slow.roles for wait in role.waits]
-        longest = waits[0] if waits and len(slow.roles) == 1 else None
-        where = f" at {longest.source}" if longest and longest.source else ""
-        waiting = f", and its warps wait longest for {longest.cause}{where}" if longest else ""
-        yield f"{slow_title} is limited by {LIMITS[slow.limit]}{waiting}."
+        said = f"{fast_title} should be {slow.time_us / fast.time_us:.1f} times as fast"
+        if slow.parts.main_loop_us or fast.parts.main_loop_us:
+            said += f", with {share:.0%} of the gap in the main loop"
+        yield f"{said}."
+        if len(slow.roles) == 1 and slow.roles[0].waits:
+            longest = slow.roles[0].waits[0]
+            where = f" at {longest.source}" if longest.source else ""
+            yield f"{slow_title}'s warps wait longest for {longest.cause}{where}."
     if fast.window_us is not None and slow.window_us is not None:
         unclear = abs(slow.window_us - fast.window_us) < least
         yield (

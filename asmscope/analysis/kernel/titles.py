@@ -32,7 +32,7 @@ def titles_of(kernels: Sequence[TimedCode]) -> list[str]:
             each(lambda kernel: kernel.arch),
             each(lambda kernel: None if _LONG_DIGEST.search(_folder(kernel)) else _folder(kernel)),
             each(lambda kernel: shortened(template_arguments(kernel.name), _LONGEST_DETAIL)),
-            list(map(settings_text, differing_settings(kernels))),
+            list(map(_settings_in_title, kernels, differing_settings(kernels))),
             each(lambda kernel: shape_text(kernel.case.shape) if kernel.case else None),
             each(_dtypes),
             _differing_assumptions(kernels),
@@ -62,6 +62,12 @@ def differing_settings(kernels: Sequence[TimedCode]) -> list[dict[str, Setting]]
         one_at_a_time = max(map(len, changed)) == 1 < max(map(len, settings))
         found |= zip(map(id, builds), changed if one_at_a_time else settings, strict=True)
     return [found[id(kernel)] for kernel in kernels]
+
+
+def _settings_in_title(kernel: TimedCode, settings: Mapping[str, Setting]) -> str:
+    """A workload's setting that was left unset, as in `split=none`, tells a reader nothing."""
+    unset = {name for name, value in settings.items() if value is None and kernel.case}
+    return settings_text({name: value for name, value in settings.items() if name not in unset})
 
 
 def _differing_assumptions(kernels: Sequence[TimedCode]) -> list[str]:

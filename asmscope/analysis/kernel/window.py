@@ -18,7 +18,13 @@ from asmscope.isa.model import Instruction
 Status = Literal["found", "no-mma", "no-exp", "unresolved"]
 
 _OPCODE = re.compile(r"[A-Za-z]\w*(\.[\w:]+)*")
-_SPOKEN = {"mma": "MMA", "exp": "EXP"}
+_SPOKEN = {
+    "mma": "MMA",
+    "exp": "EXP",
+    "tma": "TMA copy",
+    "sync": "sync operation",
+    "convert": "conversion",
+}
 
 
 class Operation(Result):
@@ -47,7 +53,8 @@ class Window(Result):
 
 
 def spoken(name: str) -> str:
-    return _SPOKEN.get(name, name)
+    """A class or an opcode as a noun, which can follow "the" or "no"."""
+    return _SPOKEN.get(name, name.replace("-", " "))
 
 
 def find_window(subject: Subject, start: str = "mma", end: str = "exp") -> Window:

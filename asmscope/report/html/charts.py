@@ -7,9 +7,11 @@ timed twice is shown at its faster time. PyTorch's code is not read, so it adds 
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from asmscope.analysis.page_data import Measured
 from asmscope.analysis.timing.timings import Timing
+from asmscope.core.grouping import group_by
 from asmscope.core.numbers import figure
 from asmscope.core.problem import settings_text, shape_text
 from asmscope.report.roofline import RooflineLayout, lay_out_roofline
@@ -30,10 +32,16 @@ class Bar:
     interval_text: str = ""
 
 
+class Case(NamedTuple):
+    title: str
+    detail: str  # what tells it from the other cases of its shape
+    bars: list[Bar]
+
+
 @dataclass(frozen=True)
 class Chart:
     measured: Measured
-    cases: list[tuple[str, list[Bar]]]
+    cases: list[Case]
     roofline: RooflineLayout | str  # or why there is none
     series: dict[str, Look]
 
@@ -51,20 +59,20 @@ def draw_charts(groups: Sequence[Measured]) -> list[Chart]:
     ]
 
 
-def _cases(timings: Sequence[Timing], series: dict[str, Look]) -> list[tuple[str, list[Bar]]]:
-    """Only what one run timed shares a scale."""
-    cases: dict[tuple[str, str], list[Timing]] = {}
+def _cases(timings: Sequence[Timing], series: dict[str, Look]) -> list[Case]:
+    """Only what one run timed shares a scale. The cases of one shape stand together."""
     crowded = max(Counter((t.workload, *t.shape.items()) for t in timings).values()) > _MOST_BARS
     named = len({timing.workload for timing in timings}) > 1
-    for timing in timings:
-        title = f"{timing.workload} " * named + shape_text(timing.shape)
-        title += f" {settings_text(timing.changed)}".rstrip() * crowded
-        cases.setdefault((title, timing.run), []).append(timing)
-    titles = [title for title, _ in cases]
-    return [
-        (title + f", run {run}" * (titles.count(title) > 1), _bars(case, series, crowded))
-        for (title, run), case in cases.items()
-    ]
+    found = []
+    shapes = group_by(timings, lambda t: f"{t.workload} " * named + shape_text(t.shape))
+    for title, of_shape in shapes.items():
+        by_settings = group_by(of_shape, lambda t: settings_text(t.changed) * crowded)
+        for settings, alike in by_settings.items():
+            runs = group_by(alike, lambda timing: timing.run)
+            for run, case in runs.items():
+                detail = ", ".join(filter(None, (settings, f"run {run}" * (len(runs) > 1))))
+                found.append(Case(title, detail, _bars(case, series, crowded)))
+    return found
 
 
 def _bars(case: Sequence[Timing], series: dict[str, Look], bare: bool) -> list[Bar]:

@@ -35,7 +35,10 @@ def to_html(
     typed: Sequence[str] = (),
     in_full: Document | None = None,
 ) -> str:
-    """`in_full` is the report with --all. Its findings go in a collapsed section of the page."""
+    """`in_full` is the report with --all. Its findings go in a collapsed section of the page.
+
+    A report whose `in_full` has a section on correctness has said enough of that in brief.
+    """
     kernels = page_data.kernels
     shorten = path_shortener(typed, {line.file for each in kernels for line in each.source})
     titles = dict(zip(map(id, kernels), _titles(kernels), strict=True))
@@ -43,16 +46,17 @@ def to_html(
     marks = [marks_of(each, number) for number, each in enumerate(kernels)]
     targets = {id(item): mark.target for each in marks for mark in each for item in mark.about}
     sections = [section for section in document.sections if section.blocks]
-    if kernels and "Correctness" not in map(_topic, sections):
+    fuller = [section for section in in_full.sections if section.blocks] if in_full else []
+    if kernels and "Correctness" not in map(_topic, (*sections, *fuller)):
         checked = {titles[id(each)]: each.summary.correctness for each in kernels}
         found = correctness_section(checked, everything=False)
         scope = Text(
             "Of the code on this page, at the launch that is named under the panes.", "faint"
         )
         sections.append(Section(found.title, [*found.blocks, scope]))
-    plots = [section for section in sections if not section.printed]
-    opening, rest = _split([each for each in sections if each.printed], bool(page_data.measured))
-    fuller = in_full.sections if in_full else ()
+    # These go under the charts, so that what was measured comes before an estimate.
+    plots = [each for each in sections if not each.printed or _topic(each) == "Estimated"]
+    opening, rest = _split([x for x in sections if x not in plots], bool(page_data.measured))
     style, script = _asset("page.css"), "".join(map(_asset, _SCRIPTS))
     return (
         _environment(shorten)
@@ -66,6 +70,7 @@ def to_html(
             script_hash=_hash(script),
             opening=opening,
             plots=plots,
+            has_estimate="Estimated" in map(_topic, plots),
             folded={each.title: each for each in fuller if _topic(each) == "Findings"},
             rest=rest,
             target_of=lambda text: targets.get(id(text.about)),

@@ -17,7 +17,6 @@ from asmscope.analysis.diff.verdict import Verdict
 from asmscope.analysis.kernel.summary import KernelSummary, TimedCode
 from asmscope.analysis.kernel.titles import titles_of
 from asmscope.analysis.kernel.window import spoken
-from asmscope.analysis.timing.timings import Pairing
 from asmscope.core.case import case_text
 from asmscope.core.grouping import group_by
 from asmscope.core.names import short_name
@@ -30,17 +29,18 @@ from asmscope.report.views.counts import (
     opcodes_section,
     places_section,
 )
-from asmscope.report.views.estimate import outlook_section
+from asmscope.report.views.estimate import outlook_section, timelines_section
 from asmscope.report.views.findings import findings_section, warnings_section
 from asmscope.report.views.kernels import kernels_section
 from asmscope.report.views.overview import device_functions_section, overview_section
 from asmscope.report.views.pace import estimates_by_title, pace_of_each, pace_of_rivals
-from asmscope.report.views.timings import timing_sections
+from asmscope.report.views.timings import gap_sentences, timing_sections
 from asmscope.report.views.verdict import verdict_section
 from asmscope.report.views.verify import correctness_section, handoffs_table
 from asmscope.report.views.window import window_section
 
 _MOST_SIDE_BY_SIDE = 4
+_MOST_DETAILED = 2
 _MOST_UNPARSED = 10
 _HINT = "Pick some with --kernel NAME or HASH, --set, --shape or :VARIANT; --all reports on each."
 
@@ -59,19 +59,24 @@ def document(analysis: Analysis, everything: bool = False) -> Document:
         hint = "" if everything or side_by_side else _HINT
         sections.append(overview_section(analysis, everything, hint))
     sections.append(doubts_section(kernels, everything))
+    times = [*_timed_elsewhere(analysis.timed_elsewhere, everything)]
+    times.append(outlook_section(kernels, analysis.estimated, everything))
     if side_by_side:
-        sections += _comparison(kernels, everything, analysis.verdict)
+        sections.append(findings_section(kernels, everything))
+        sections += (*_measured(kernels, everything, analysis.verdict), *times)
+        sections += _comparison(kernels, everything)
     elif everything:
         for title, kernel in kernels.items():
-            sections += prefixed(title, _comparison({title: kernel}, everything))
+            one = {title: kernel}
+            own = findings_section(one, True), *_measured(one, True), *_comparison(one, True)
+            sections += prefixed(title, own)
+        sections += times
     else:
-        sections.append(warnings_section(kernels))
-    sections += _timed_elsewhere(analysis.timed_elsewhere, everything)
-    sections.append(outlook_section(kernels, analysis.estimated, everything))
+        sections += (warnings_section(kernels), *times)
+    sections.append(timelines_section(kernels, analysis.estimated))
     sections.append(device_functions_section(called))
-    sections.append(Section("Notes", _notes(kernels, everything)))
-    tabled = all(kernel.executed.totals for kernel in kernels.values())
-    sections.append(verdict_section(analysis.verdict, everything, counted=not tabled))
+    sections.append(notes_section(kernels, everything))
+    sections.append(verdict_section(analysis.verdict, everything))
     return Document(_title(kernels), sections)
 
 
@@ -110,13 +115,9 @@ def _title(kernels: Mapping[str, KernelSummary]) -> str:
     return f"{first.case.workload} at {case_text(first.case.shape, first.case.changed)}: {names}"
 
 
-def _comparison(
-    kernels: Mapping[str, KernelSummary], everything: bool, verdict: Verdict | None = None
-) -> list[Section]:
+def _comparison(kernels: Mapping[str, KernelSummary], everything: bool) -> list[Section]:
     windows = [(title, kernel.window) for title, kernel in kernels.items()]
-    pairings = {title: kernel.pairing for title, kernel in kernels.items()}
-    if verdict and verdict.command:  # that one times both
-        pairings = {x: each.model_copy(update={"command": None}) for x, each in pairings.items()}
+    detailed = everything or len(kernels) <= _MOST_DETAILED
 
     def trimmed(section: Section, keep_text: bool) -> Section:
         """In brief, what no kernel has is not named: the counts' only text is a list of that."""
@@ -127,17 +128,18 @@ def _comparison(
         ]
         return section if everything else replace(section, blocks=blocks)
 
-    return [
-        findings_section(kernels, everything),
+    sections = [
         kernels_section(kernels, everything),
         trimmed(counts_section(kernels, everything), keep_text=False),
         *([opcodes_section(kernels)] if everything else []),
-        trimmed(places_section(kernels, everything), keep_text=True),
+        *([trimmed(places_section(kernels, everything), keep_text=True)] if detailed else []),
         executed_section(kernels, everything),
         *([_handoffs(kernels)] if everything else []),
-        *([window_section(windows, everything)] if has_window(kernels.values()) else []),
-        *(timing_sections(pairings) if everything else _first_timings(pairings)),
     ]
+    if has_window(kernels.values()):
+        sections.append(window_section(windows, everything, tables=detailed))
+    hint = "--all adds each kernel's loops, roles and sync operations; or pick two with --kernel."
+    return sections + [Section("", [Text(hint, "faint")])] * (not detailed)
 
 
 def _without_zero_columns(table: Table) -> Table:
@@ -145,13 +147,20 @@ def _without_zero_columns(table: Table) -> Table:
     return Table([table.header[at] for at in kept], [[x[at] for at in kept] for x in table.rows])
 
 
-def _first_timings(pairings: Mapping[str, Pairing]) -> list[Section]:
-    """One card's table, and the others by name."""
+def _measured(
+    kernels: Mapping[str, KernelSummary], everything: bool, verdict: Verdict | None = None
+) -> list[Section]:
+    """In brief, one card's table, and the others by name."""
+    pairings = {title: kernel.pairing for title, kernel in kernels.items()}
+    if verdict and verdict.command:  # that one times both
+        pairings = {x: each.model_copy(update={"command": None}) for x, each in pairings.items()}
+    if everything:
+        return timing_sections(pairings)
     *tables, missing = timing_sections(pairings, experiments=False)
+    more = gap_sentences(list(kernels.values()))
     if others := [each.title.removeprefix("Measured ") for each in tables[1:]]:
-        more = Text(f"--all adds the times {'; '.join(others)}.", "faint")
-        tables = [replace(tables[0], blocks=[*tables[0].blocks, more])]
-    return [*tables, missing]
+        more.append(Text(f"--all adds the times {'; '.join(others)}.", "faint"))
+    return [*(replace(each, blocks=[*each.blocks, *more]) for each in tables[:1]), missing]
 
 
 def has_window(kernels: Iterable[KernelSummary]) -> bool:
@@ -207,15 +216,16 @@ def _timed_elsewhere(codes: Sequence[TimedCode], everything: bool) -> Iterator[S
     for arch, built in group_by(codes, lambda code: code.arch).items():
         titled = dict(zip(titles_of(built), built, strict=True))
         hashes = ", ".join(f"{title} {code.code_hash}" for title, code in titled.items())
-        other_code = Text(f"Not the code above: {hashes}. See it with --arch {arch}.", "faint")
+        other_code = Text(f"Other code: {hashes}. See it with --arch {arch}.", "faint")
         pairings = {title: code.pairing for title, code in titled.items()}
         sections = [each for each in timing_sections(pairings, everything) if each.blocks]
         for number, section in enumerate(sections if everything else sections[:1]):
             blocks = [*([] if number else [other_code]), *section.blocks]
+            blocks += [] if everything else gap_sentences(built)
             yield Section(f"The {arch} build. {section.title}", blocks)
 
 
-def _notes(kernels: Mapping[str, KernelSummary], everything: bool) -> list[Block]:
+def notes_section(kernels: Mapping[str, KernelSummary], everything: bool) -> Section:
     titles: dict[str, list[str]] = {}
     for title, kernel in kernels.items():
         for note in kernel.notes:
@@ -225,4 +235,4 @@ def _notes(kernels: Mapping[str, KernelSummary], everything: bool) -> list[Block
         note if len(those) == len(kernels) else f"{', '.join(first_few(those, most))}: {note}"
         for note, those in titles.items()
     ]
-    return [Bullets(notes)]
+    return Section("Notes", [Bullets(notes)])

@@ -13,13 +13,16 @@ from asmscope.analysis.estimates.results import LIMITS, KernelEstimate
 from asmscope.analysis.findings.changes import FindingChanges
 from asmscope.analysis.findings.finding import Finding
 from asmscope.analysis.kernel.summary import KernelSummary
+from asmscope.analysis.sync.results import Hazard
 from asmscope.core.grouping import group_by
-from asmscope.core.text import first_few, listed
+from asmscope.core.text import base_name, first_few, listed
 from asmscope.report.document import Section, Text
+from asmscope.report.views.findings import fix_text, has_fix
 from asmscope.report.views.pace import Pace
 from asmscope.report.views.verify import kind_of
 
 _MOST_NAMED = 3
+_LEAST_OF_GAP = 0.25  # advice that costs less is not what makes a kernel the slower
 _FAILURES = {"wrong": "gave a wrong result", "fault": "faulted", "hang": "hung"}
 
 _Kernels = Mapping[str, KernelSummary]
@@ -32,15 +35,19 @@ def answer_section(
     verdict: Verdict | None = None,
     changes: FindingChanges | None = None,
 ) -> Section:
-    """With a `verdict`, the two kernels are rivals. Whatever is wrong with a kernel leads."""
-    faults = list(_faults(kernels))
+    """With a `verdict`, the two kernels are rivals."""
     if verdict:
-        reasons = _between_rivals(kernels, pace, estimates, verdict, changes)
+        reasons = between_rivals(kernels, pace, estimates, verdict, changes)
     else:
         reasons = _worst_finding(kernels)
+    return with_correctness(kernels, [Text(pace.sentence, "strong"), *reasons])
+
+
+def with_correctness(kernels: _Kernels, sentences: Sequence[Text]) -> Section:
+    """Whatever is wrong with a kernel leads, and what was checked of the others comes last."""
     sound = {title: each for title, each in kernels.items() if not each.correctness.hazards}
     checks = [_checks(sound, len(kernels))] if sound else []
-    return Section("", [*faults, Text(pace.sentence, "strong"), *reasons, *checks])
+    return Section("", [*_faults(kernels), *sentences, *checks])
 
 
 def _faults(kernels: _Kernels) -> Iterator[Text]:
@@ -51,7 +58,8 @@ def _faults(kernels: _Kernels) -> Iterator[Text]:
     if unsafe:
         kinds = listed(list(dict.fromkeys(kind_of(x) for each in unsafe.values() for x in each)))
         first = next(iter(unsafe.values()))[0]
-        yield Text(f"HAZARD in {names(list(unsafe))}: {kinds}. {first.fix}", "bad", first)
+        told = f"{_place_of(first)}, {first.reason}. {first.fix}"
+        yield Text(f"HAZARD in {names(list(unsafe))}: {kinds}. {told}", "bad", first)
     for status, what in _FAILURES.items():
         if failed := [x for x in kernels if any(t.status == status for t in kernels[x].timings)]:
             yield Text(f"NOT CORRECT: {names(failed)} {what} on the GPU.", "bad")
@@ -61,7 +69,14 @@ def _faults(kernels: _Kernels) -> Iterator[Text]:
         yield Text(f"{names(refused)} cannot launch: {which}{reason}.", "bad")
 
 
-def _between_rivals(
+def _place_of(hazard: Hazard) -> str:
+    for each in hazard.instructions:
+        if each.source_file:
+            return f"At {base_name(each.source_file)}:{each.source_line}"
+    return f"At PTX line {hazard.lines[0]}" if hazard.lines else "In the machine code"
+
+
+def between_rivals(
     kernels: _Kernels,
     pace: Pace,
     estimates: Mapping[str, KernelEstimate],
@@ -72,33 +87,45 @@ def _between_rivals(
     if pair[0].code_hash and pair[0].code_hash == pair[1].code_hash:
         yield from _worst_finding(kernels)
         return
-    tested = f" {pace.experiments}" * bool(pace.experiments)
+    assembled = [Text(each) for each in verdict.assembled[:1]]
     suspects = suspects_in(pair, titles.index(pace.slower) if pace.slower else None, changes)
-    if suspects and (pace.slower or suspects[0][1].severity == "warning"):
-        side, finding = suspects[0]
-        lead = "The likely cause is in" if pace.slower else "What sets them apart is in"
-        yield Text(f"{lead} {titles[side]}: {_described(finding)}.{tested}", about=finding)
+    for side, finding in suspects:
+        if pace.slower and not _could_explain(finding, estimates):
+            continue
+        lead = "What sets them apart is" + " only advice," * (finding.severity != "warning")
+        lead = "The likely cause is" if pace.slower else lead
+        yield Text(f"{lead} in {titles[side]}: {_described(finding)}.", about=finding)
+        yield from assembled
         yield _remedy(finding)
         return
     said = list(verdict.counted[:1])
     if pace.slower and pace.slower in estimates and (limit := estimates[pace.slower].limit):
         said.append(f"By the estimate, {pace.slower} is limited by {LIMITS[limit]}.")
-    if said or pace.slower:
-        lead = "No finding explains the gap." * bool(pace.slower)
-        yield Text(" ".join(filter(None, (lead, *said))) + tested)
-    yield from _worst_finding(kernels)
+    lead = "No finding explains the gap." if pace.slower else "No finding sets them apart."
+    yield Text(" ".join((lead, *said)))
+    if any(each.severity == "warning" for kernel in pair for each in kernel.findings):
+        yield from _worst_finding(kernels)
+
+
+def _could_explain(finding: Finding, estimates: Mapping[str, KernelEstimate]) -> bool:
+    times = [each.time_us for each in estimates.values() if each.time_us]
+    if finding.severity == "warning" or finding.time_us is None or len(times) < 2:
+        return True
+    return finding.time_us >= _LEAST_OF_GAP * (max(times) - min(times))
 
 
 def _worst_finding(kernels: _Kernels) -> Iterator[Text]:
     """Of each kernel's first warning, the one that most share; advice only where there is none."""
-    firsts = [
-        min(kernel.findings, key=lambda each: each.severity != "warning")
+    worth_saying = (
+        [each for each in kernel.findings if each.severity == "warning" or has_fix(each)]
         for kernel in kernels.values()
-        if kernel.findings
-    ]
+    )
+    firsts = [min(each, key=lambda x: x.severity != "warning") for each in worth_saying if each]
     if not firsts:
-        partly = ", though some could not be applied" * any(x.unchecked for x in kernels.values())
-        yield Text(f"No rule found anything to change{partly}.")
+        if not any(kernel.correctness.hazards for kernel in kernels.values()):
+            partly = any(kernel.unchecked for kernel in kernels.values())
+            but = ", though some could not be applied" * partly
+            yield Text(f"No rule found anything to change{but}.")
         return
     warnings = [each for each in firsts if each.severity == "warning"]
     finding = max(group_by(warnings or firsts, lambda each: each.rule).values(), key=len)[0]
@@ -119,7 +146,7 @@ def _described(finding: Finding) -> str:
 
 
 def _remedy(finding: Finding) -> Text:
-    return Text(f"What to do: {finding.fix}")
+    return Text(f"What to do: {fix_text(finding)}")
 
 
 def _some(titles: Sequence[str], total: int) -> str:
@@ -145,10 +172,10 @@ def _checks(kernels: _Kernels, total: int) -> Text:
         else:
             reasons = dict.fromkeys(kernels[x].correctness.unknown[0].text for x in titles)
             who = f" for {_some(titles, total)}" * (len(titles) < total)
-            said.append(f"Correctness was not checked{who}: {first_few(list(reasons), 1)[0]}.")
+            said.append(f"Correctness was not checked{who}: {next(iter(reasons))}.")
     runs = [{timing.status for timing in kernel.timings} for kernel in kernels.values()]
     if len(kernels) == total and all(statuses == {"ok"} for statuses in runs):
-        said.append("On the GPU, the results matched the reference.")
+        said[-1] = f"{said[-1][:-1]}; on the GPU, the results matched the reference."
     elif "clean" in by_status and not any(runs):
-        said.append("The numerical results were not checked.")
+        said[-1] = f"{said[-1][:-1]}; the numerical results were not checked."
     return Text(" ".join(said), "good" if by_status.keys() == {"clean"} else "warning")

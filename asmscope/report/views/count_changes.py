@@ -8,12 +8,15 @@ bar.sync                                   10    2  2.5 -> 0.5
 """
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 from asmscope.analysis.diff.count_changes import CodeChange, LoopChange
 from asmscope.report.document import Block, Cell, Section, Table, Text
 
 _MOST_OPCODES = 8
-_MOST_LOOPS = 4
+_MOST_LOOPS = 3
+_MOST_CLASSES = 5  # for each loop
+_MAIN_CLASSES = ("instructions", "mma", "exp", "bar.sync", "fence", "mbarrier", "cp.async", "sync")
 _UNITS = {"mma": "MMA", "byte": "byte"}
 # Each is a sum of other classes, or another name for one.
 _REPEATS = ("load", "store", "ex2", "mma.sync", "wgmma", "tcgen05.mma", "nop")
@@ -34,13 +37,18 @@ def _number(value: float) -> Cell:
     return f"{value:.4g}%" if isinstance(value, float) else value
 
 
-def count_sections(isa: str, change: CodeChange | None, everything: bool) -> Iterator[Section]:
-    if change is None:
-        return
+def count_sections(
+    isa: str, change: CodeChange, everything: bool, detailed: bool
+) -> Iterator[Section]:
+    """With `detailed`, every class, and also by opcode and by loop."""
     classes = {"instructions": change.instructions, **_shown(change.counts, everything)}
-    blocks: list[Block] = [changes_table("", classes), *_opcodes(change, everything)]
+    if not detailed:
+        classes = {name: both for name, both in classes.items() if name in _MAIN_CLASSES}
+    blocks: list[Block] = [replace(changes_table("", classes), foldable=True)]
+    blocks += _opcodes(change, everything) if detailed else ()
     yield Section(f"{isa} counts", blocks if change.opcodes else [Text("The same.", "faint")])
-    yield Section(f"{isa} by loop and per unit of work", list(_loops(change, everything)))
+    if detailed:
+        yield Section(f"{isa} by loop and per unit of work", list(_loops(change, everything)))
 
 
 def _shown(counts: Mapping[str, tuple[int, int]], everything: bool) -> dict[str, tuple[int, int]]:
@@ -50,7 +58,7 @@ def _shown(counts: Mapping[str, tuple[int, int]], everything: bool) -> dict[str,
 def _opcodes(change: CodeChange, everything: bool) -> Iterator[Block]:
     ranked = sorted(change.opcodes.items(), key=lambda each: -abs(each[1][0] - each[1][1]))
     shown = ranked if everything else ranked[:_MOST_OPCODES]
-    yield changes_table("opcode", dict(shown))
+    yield replace(changes_table("opcode", dict(shown)), foldable=True)
     if len(shown) < len(ranked):
         yield Text(f"and {len(ranked) - len(shown):,} more opcodes, with --all", "faint")
 
@@ -85,10 +93,16 @@ def _rows(title: str, loop: LoopChange, everything: bool) -> list[list[Cell]]:
     rows: list[list[Cell]] = []
     if loop.unit and loop.units:
         rows.append([f"{_UNITS[loop.unit]}s of work", *loop.units, ""])
+    growth = {}
     for name, counts in _shown(loop.counts, everything).items():
         before, after = loop.per_unit.get(name, counts)
-        if name == "instructions" or everything or (before != after and not one_sided):
-            rows.append([name, *counts, _per_unit(loop, name)])
+        if name != "instructions" and (everything or (before != after and not one_sided)):
+            growth[name] = abs((after or 0) - (before or 0))
+    kept = sorted(growth, key=lambda name: -growth[name])[: None if everything else _MOST_CLASSES]
+    names = ["instructions", *(name for name in growth if name in kept)]
+    rows += ([name, *loop.counts[name], _per_unit(loop, name)] for name in names)
+    if len(kept) < len(growth):
+        rows.append([Text(f"{len(growth) - len(kept)} more, with --all", "faint"), "", "", ""])
     return [["" if number else title, *row] for number, row in enumerate(rows)]
 
 

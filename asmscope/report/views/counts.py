@@ -20,7 +20,8 @@ from asmscope.report.views.simulate import basis_of, executed_rows
 
 _MOST_LOOPS = 6
 _BRIEF_EXECUTED = (
-    "PTX instructions, per warp",
+    "machine instructions",
+    "PTX instructions",
     "MMA",
     "EXP",
     "all sync",
@@ -81,7 +82,7 @@ def executed_section(kernels: Mapping[str, KernelSummary], everything: bool) -> 
     blocks: list[Block] = [Table(["", *kernels], rows)]
     if any(kernel.launch for kernel in kernels.values()):
         blocks.append(Text(" ".join(said), "faint"))
-    return Section("Executed, over the whole grid", blocks)
+    return Section("Executed over the whole grid, counted once for each warp", blocks)
 
 
 def places_section(kernels: Mapping[str, KernelSummary], everything: bool) -> Section:

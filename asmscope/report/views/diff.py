@@ -13,6 +13,7 @@ from collections.abc import Iterator, Sequence
 
 from asmscope.analysis.diff.comparison import Comparison, Pair
 from asmscope.analysis.diff.sameness import Sameness
+from asmscope.analysis.diff.timing_changes import TimingChange
 from asmscope.analysis.kernel.titles import titles_of
 from asmscope.analysis.kernel.window import Window
 from asmscope.core.names import short_name
@@ -21,19 +22,29 @@ from asmscope.core.problem import Setting, setting_text, shape_text
 from asmscope.core.text import first_few
 from asmscope.report.document import Block, Bullets, Cell, Document, Section, Table, Text, Tone
 from asmscope.report.views.alignment import listing_section
-from asmscope.report.views.analyze import doubts_section, has_window, prefixed, unread_alerts
+from asmscope.report.views.analyze import (
+    doubts_section,
+    has_window,
+    notes_section,
+    prefixed,
+    unread_alerts,
+)
 from asmscope.report.views.answer import answer_section
 from asmscope.report.views.count_changes import changes_table, count_sections
 from asmscope.report.views.counts import executed_section
-from asmscope.report.views.estimate import outlook_section
+from asmscope.report.views.estimate import outlook_section, timelines_section
 from asmscope.report.views.findings import changes_section
-from asmscope.report.views.pace import Pace, estimates_by_title, pace_of_rivals
+from asmscope.report.views.overall import overall_answer
+from asmscope.report.views.pace import estimates_by_title, pace_of_pair
 from asmscope.report.views.timing_cells import speedup_text
+from asmscope.report.views.timings import gap_sentences
 from asmscope.report.views.verdict import verdict_section
 from asmscope.report.views.window import window_section
 
-_MOST_IN_FULL = 3
+_MOST_TOLD = 3
+_MOST_TIMINGS = 6
 _MOST_NAMES = 20
+_MOST_UNPAIRED = 8
 _TONES: dict[Sameness, Tone] = {"identical": "good", "renamed": "good", "different": "strong"}
 
 
@@ -45,19 +56,26 @@ def document(comparison: Comparison, everything: bool = False) -> Document:
     if not pairs:
         alerts.append(Text("No kernels could be paired, so nothing was compared.", "bad"))
     sections = [Section("", alerts)]
-    if len(pairs) > 1:
-        sections.append(_overview(pairs, everything))
-    listed = any(pair.listing for _, pair in pairs)
     if len(pairs) == 1:
         sections += pair_sections(*pairs[0], everything)
-    elif everything or listed or len(changed) <= _MOST_IN_FULL:
-        for title, pair in pairs if everything else changed:
-            sections += prefixed(title, pair_sections(title, pair, everything))
-    else:
-        hint = "Pick a pair with --kernel to see what changed, or pass --all for every one."
-        sections.append(Section("", [Text(hint, "faint")]))
+    elif pairs:
+        sections += (overall_answer(dict(pairs), comparison), _overview(pairs, everything))
+        sections += _each_pair(pairs if everything else changed, everything)
     sections += _unpaired(comparison, everything)
     return Document("{} (A) against {} (B)".format(*comparison.inputs), sections)
+
+
+def _each_pair(pairs: Sequence[tuple[str, Pair]], everything: bool) -> Iterator[Section]:
+    in_full = everything or len(pairs) == 1 or any(pair.listing for _, pair in pairs)
+    for title, pair in pairs if in_full or len(pairs) <= _MOST_TOLD else ():
+        if everything:
+            yield from prefixed(title, pair_sections(title, pair, everything))
+            continue
+        told = _details(title, pair, everything) if in_full else _outline(pair, everything)
+        yield from prefixed(title, (Section("", list(_missing_exp(pair))), *told))
+    if pairs and not in_full:
+        hint = "Pick a pair with --kernel to see what changed, or pass --all for every one."
+        yield Section("", [Text(hint, "faint")])
 
 
 def _differs(pair: Pair) -> bool:
@@ -88,7 +106,7 @@ def _overview(pairs: Sequence[tuple[str, Pair]], everything: bool) -> Section:
             sizes = _arrow(code.instructions) if code else None
             rows.append([title, verdict, sizes, _arrow(registers), added])
     header = ["", "sameness", "instructions", "registers", "findings added"]
-    table = Table(header, rows, "llrrl")
+    table = Table(header, rows, "llrrl", line_per_row=True)
     unchecked = dict.fromkeys(note for _, pair in pairs for note in pair.unchecked)
     return Section("Pairs", [grades, table, *(Text(note, "faint") for note in unchecked)])
 
@@ -107,39 +125,44 @@ def _correctness(pair: Pair, everything: bool) -> Section:
 
 def _answer(pair: Pair) -> Section:
     sides = dict(zip("AB", pair.kernels, strict=True))
-    outlook = pair.estimated
-    if pair.sameness in ("identical", "renamed") and not _launched_otherwise(pair):
-        pace, verdict = Pace("They are the same code, so neither should be faster."), None
-    else:
-        pace, verdict = pace_of_rivals(sides, pair.timings, outlook), pair.verdict
-    return answer_section(sides, pace, estimates_by_title(sides, outlook), verdict, pair.findings)
+    same = pair.sameness in ("identical", "renamed") and not pair.may_differ_in_time
+    estimates, verdict = estimates_by_title(sides, pair.estimated), None if same else pair.verdict
+    return answer_section(sides, pace_of_pair(pair), estimates, verdict, pair.findings)
 
 
-def _launched_otherwise(pair: Pair) -> bool:
-    a, b = pair.kernels
-    return bool(pair.resources or pair.build) or (a.launch, a.case) != (b.launch, b.case)
+def _outline(pair: Pair, everything: bool) -> Iterator[Section]:
+    yield _correctness(pair, everything)
+    yield changes_section(pair.findings, *pair.kernels, everything)
+    yield Section("Measured", _timings(pair, everything))
+    yield outlook_section("AB", pair.estimated, everything)
+    yield Section("Build", _build(pair))
+    resources = {name.replace("_", " "): both for name, both in pair.resources.items()}
+    for part in ("static shared bytes", "dynamic shared bytes"):
+        if not everything and "shared bytes" in resources:
+            resources.pop(part, None)
+    yield Section("Resources", [changes_table("", resources)])
 
 
 def pair_sections(title: str, pair: Pair, everything: bool) -> Iterator[Section]:
     yield Section("", [*_missing_exp(pair), *_answer(pair).blocks])
+    yield from _details(title, pair, everything)
+
+
+def _details(title: str, pair: Pair, everything: bool) -> Iterator[Section]:
+    sides = dict(zip("AB", pair.kernels, strict=True))
     yield Section("Sameness", list(_sameness(title, pair)))
-    yield _correctness(pair, everything)
-    yield changes_section(pair.findings, *pair.kernels, everything)
-    yield Section("Build", _build(pair))
-    resources = {name.replace("_", " "): both for name, both in pair.resources.items()}
-    yield Section("Resources", [changes_table("", resources)])
+    yield from _outline(pair, everything)
     for isa, change in (("PTX", pair.ptx), ("SASS", pair.sass)):
         if change and (change.opcodes or pair.sameness == "different"):
-            yield from count_sections(isa, change, everything)
-    yield executed_section(dict(zip("AB", pair.kernels, strict=True)), everything)
+            # The machine code is what runs, so its detail is enough.
+            detailed = everything or isa == "SASS" or not (pair.sass and pair.sass.opcodes)
+            yield from count_sections(isa, change, everything, detailed)
+    yield executed_section(sides, everything)
     yield _window(pair, everything)
-    yield Section("Measured", _timings(pair))
     if pair.listing:
         yield listing_section(pair.listing, everything)
-    sides = zip("AB", pair.kernels, strict=True)
-    notes = [f"{side}: {note}" for side, kernel in sides for note in kernel.notes]
-    yield Section("Notes", [Bullets(notes)])
-    yield outlook_section("AB", pair.estimated, everything)
+    yield timelines_section("AB", pair.estimated)
+    yield notes_section(sides, everything)
     yield verdict_section(pair.verdict, everything)
 
 
@@ -189,7 +212,8 @@ def _window(pair: Pair, everything: bool) -> Section:
     return Section(section.title, [Text(text, "faint")] if same else [])
 
 
-def _timings(pair: Pair) -> list[Block]:
+def _timings(pair: Pair, everything: bool) -> list[Block]:
+    shown = pair.timings if everything else _telling(pair)
     rows: list[list[Cell]] = [
         [
             f"{each.gpu}, L2 {each.cache}",
@@ -197,14 +221,26 @@ def _timings(pair: Pair) -> list[Block]:
             *map(figure, each.median_us),
             speedup_text(each.speedup) if each.speedup else Text("timed in separate runs", "faint"),
         ]
-        for each in pair.timings
+        for each in shown
     ]
-    return [Table(["", "shape", "A µs", "B µs", "B's speed-up"], rows, "llrrr")]
+    table = Table(["", "shape", "A µs", "B µs", "B's speed-up"], rows, "llrrr")
+    hidden = len(pair.timings) - len(shown)
+    more = [Text(f"and {hidden:,} more, with --all", "faint")] * bool(hidden)
+    return [table, *more, *gap_sentences(pair.kernels)]
+
+
+def _telling(pair: Pair) -> Sequence[TimingChange]:
+    """Of many timings: at the kernels' own shape, and those at which B does best and worst."""
+    together = {x.speedup.ratio: x for x in pair.timings if x.speedup}
+    if len(pair.timings) <= _MOST_TIMINGS or not together:
+        return pair.timings[:_MOST_TIMINGS]
+    case, extremes = pair.kernels[0].case, (together[min(together)], together[max(together)])
+    return [x for x in pair.timings if x in extremes or (case and x.shape == case.shape)]
 
 
 def _unpaired(comparison: Comparison, everything: bool) -> Iterator[Section]:
     for side, names in (("A", comparison.only_a), ("B", comparison.only_b)):
-        shown = first_few(names, None if everything else _MOST_NAMES)
+        shown = first_few(names, None if everything else _MOST_UNPAIRED)
         yield Section(f"Only in {side}", [Bullets(shown)])
     if comparison.ambiguous:
         advice = (

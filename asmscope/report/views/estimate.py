@@ -20,12 +20,14 @@ from asmscope.core.names import short_name
 from asmscope.core.numbers import figure, percent, traffic_text
 from asmscope.core.problem import setting_text, settings_text, shape_text
 from asmscope.core.text import plural
-from asmscope.report.document import Block, Bullets, Cell, Document, Picture, Section, Table, Text
+from asmscope.report.document import Block, Bullets, Cell, Document, Section, Table, Text
 from asmscope.report.timeline import timeline_picture
 
 _MOST_EXPLAINED = 3
 _MOST_WAITS = 4
 _MOST_LOADS = 3
+_MOST_ASSUMED = 2
+_UNTRIED = "never checked"
 
 
 def document(result: Estimates, everything: bool = False) -> Document:
@@ -50,7 +52,7 @@ def document(result: Estimates, everything: bool = False) -> Document:
     if not few:
         assumed = (text for each in entries for x in each.kernels for text in x.assumptions)
         closing.append(
-            Bullets([Text(x, "warning") for x in dict.fromkeys(assumed) if "never checked" in x])
+            Bullets([Text(x, "warning") for x in dict.fromkeys(assumed) if _UNTRIED in x])
         )
         closing.append(Text("--all explains each; --shape, --set and --kernel pick some.", "faint"))
     closing.append(Text("These are estimates from the machine code. `bench` measures.", "faint"))
@@ -64,21 +66,42 @@ def outlook_section(titles: Iterable[str], outlook: Outlook | None, everything: 
         return Section("", [])
     blocks: list[Block] = []
     for title, kernel in zip(titles, outlook.kernels, strict=False):
-        first, *rest = explanation(kernel, False)
+        first, *rest = explanation(kernel, everything)
         assert isinstance(first, Text)
         said = first.text.removeprefix("Estimated: ")
+        if not (everything or outlook.difference):
+            said += _window_text(kernel)
         blocks.append(Text(f"{title}: " * bool(outlook.kernels[1:]) + said, first.tone))
-        blocks += (block for block in rest if everything or isinstance(block, Picture))
-    if everything:
-        blocks += [Text(" ".join(outlook.difference))] * bool(outlook.difference)
-    else:  # the answer has the ratio, and the lines above the limits
-        assumed = dict.fromkeys(each for kernel in outlook.kernels for each in kernel.assumptions)
-        blocks += [Text(f"Assumed: {'; '.join(assumed)}.", "warning")] * bool(assumed)
-        windows = len(outlook.kernels) == 2 and all(
-            x.window_us is not None for x in outlook.kernels
-        )
-        blocks += map(Text, outlook.difference[-1:] * windows)
+        blocks += (block for block in rest if everything)
+    blocks += [Text(" ".join(outlook.difference))] * bool(outlook.difference)
+    assumed = [each for kernel in outlook.kernels for each in kernel.assumptions]
+    if assumed and not everything:
+        blocks.append(Text(f"Assumed: {'; '.join(_some_assumptions(assumed))}.", "warning"))
     return Section(f"Estimated time on the {outlook.gpu} (see asmscope estimate)", blocks)
+
+
+def timelines_section(titles: Iterable[str], outlook: Outlook | None) -> Section:
+    """Only a page shows it."""
+    kernels = outlook.kernels if outlook else ()
+    pictures = [
+        timeline_picture(kernel.timeline, title, kernel.resident_blocks)
+        for title, kernel in zip(titles, kernels, strict=False)
+        if kernel.timeline
+    ]
+    return Section("Timeline of the main loop (estimated)", pictures)
+
+
+def _some_assumptions(assumptions: Iterable[str]) -> list[str]:
+    """That the model was never checked on a GPU is always said."""
+    ranked = sorted(dict.fromkeys(assumptions), key=lambda each: _UNTRIED not in each)
+    hidden = len(ranked[_MOST_ASSUMED:])
+    return ranked[:_MOST_ASSUMED] + [f"and {hidden:,} more, with --all"] * bool(hidden)
+
+
+def _window_text(kernel: KernelEstimate) -> str:
+    if not kernel.window_us:
+        return ""
+    return f" Between the MMA and the EXP it spends {figure(kernel.window_us)} µs."
 
 
 def _task(entry: Estimate) -> tuple[str, str]:
@@ -131,15 +154,14 @@ def headline(kernel: KernelEstimate) -> Text:
 
 def explanation(kernel: KernelEstimate, everything: bool) -> Iterator[Block]:
     yield headline(kernel)
-    yield Bullets([Text(f"Assumed: {each}.", "warning") for each in kernel.assumptions])
+    assumed = kernel.assumptions if everything else _some_assumptions(kernel.assumptions)
+    said = assumed if everything else ["; ".join(assumed)] * bool(assumed)
+    yield Bullets([Text(f"Assumed: {each}.", "warning") for each in said])
     if (parts := kernel.parts) is None:
         return
-    window = f" Between the MMA and the EXP: {figure(kernel.window_us)} µs." * bool(
-        kernel.window_us
-    )
     yield Text(
         f"The launch takes {figure(parts.launch_us)} µs, the main loop "
-        f"{figure(parts.main_loop_us)} and the rest {figure(parts.rest_us)}.{window}"
+        f"{figure(parts.main_loop_us)} and the rest {figure(parts.rest_us)}.{_window_text(kernel)}"
     )
     yield Text(
         f"{plural(kernel.resident_blocks or 0, 'block')} at once on an SM, {figure(kernel.waves)} "
@@ -149,8 +171,6 @@ def explanation(kernel: KernelEstimate, everything: bool) -> Iterator[Block]:
     yield Text(f"Busy: {_loads_text(kernel.loads, None)}.")
     yield _loops(kernel.roles, everything)
     yield _waits(kernel.roles, everything)
-    if kernel.timeline:
-        yield timeline_picture(kernel.timeline)
 
 
 def _loops(roles: Sequence[RoleEstimate], everything: bool) -> Table:

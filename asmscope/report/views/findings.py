@@ -19,6 +19,7 @@ from asmscope.report.document import Block, Bullets, Section, Text
 
 _MOST_SHOWN = 4  # over all kernels, but at least one for each, and every warning
 _MOST_IN_FULL = 2
+_NO_FIX = "None: "
 _TITLE = "Findings (see asmscope explain RULE)"
 
 
@@ -40,9 +41,9 @@ def findings_section(kernels: Mapping[str, KernelSummary], everything: bool = Fa
     if everything:
         blocks += _unchecked(kernels)
     elif hidden or unchecked:
-        parts = [f"{plural(hidden, 'more piece')} of advice"] * bool(hidden)
-        parts += [f"why {_some(sorted(unchecked))} could not be checked"] * bool(unchecked)
-        blocks.append(Text(f"--all gives {', and '.join(parts)}.", "faint"))
+        parts = [f"adds {plural(hidden, 'more piece')} of advice"] * bool(hidden)
+        parts += [f"says why {_some(sorted(unchecked))} could not be checked"] * bool(unchecked)
+        blocks.append(Text(f"--all {', and '.join(parts)}.", "faint"))
     return Section(_TITLE, blocks)
 
 
@@ -70,8 +71,9 @@ def changes_section(
     blocks: list[Block] = []
     for rank, group in enumerate(added):
         blocks += finding_blocks(group, "added: ", everything or rank < _MOST_IN_FULL, everything)
-    for rank, group in enumerate(grouped(x for x in a.findings if x.rule in changes.fixed)):
-        blocks += _fixed(group, everything or rank < _MOST_IN_FULL, everything)
+    for rank, group in enumerate(_warnings_first(x for x in a.findings if x.rule in changes.fixed)):
+        in_full = everything or rank < (_MOST_IN_FULL if _warns(group) else 1)
+        blocks += _fixed(group, in_full, everything)
     unseen = {each.rule for each in a.unchecked} - {each.rule for each in a.findings}
     kept = _warnings_first(each for each in b.findings if each.rule not in changes.added)
     for group in (x for at, x in enumerate(kept) if everything or at < _MOST_IN_FULL or _warns(x)):
@@ -79,7 +81,7 @@ def changes_section(
         worse = "B" if rule in changes.worse else "A" if rule in changes.milder else None
         prefix = f"in both, far worse in {worse}: " if worse else "in both: "
         prefix = "in B, not checked in A: " if rule in unseen else prefix
-        blocks += finding_blocks(group, prefix, everything, everything)
+        blocks += finding_blocks(group, prefix, everything or bool(worse), everything)
     if everything:
         blocks += _unchecked({"A": a, "B": b})
     elif unchecked := sorted({each.rule for each in (*a.unchecked, *b.unchecked)}):
@@ -104,6 +106,15 @@ def _some(rules: Sequence[str]) -> str:
 def grouped(findings: Iterable[Finding]) -> list[list[Finding]]:
     """Several rules can describe one fault in the same words."""
     return list(group_by(findings, lambda finding: (finding.summary, finding.place)).values())
+
+
+def has_fix(finding: Finding) -> bool:
+    return not finding.fix.startswith(_NO_FIX)
+
+
+def fix_text(finding: Finding) -> str:
+    reason = finding.fix.removeprefix(_NO_FIX)
+    return reason if has_fix(finding) else f"Nothing can be done, since {reason}"
 
 
 def _warns(group: Sequence[Finding]) -> bool:
@@ -132,7 +143,7 @@ def finding_blocks(
     if first.time_us:
         lines[0] += f" Warps spend an estimated {figure(first.time_us)} µs there."
     lines += dict.fromkeys(f"Likely cause: {each.cause}" for each in group if everything)
-    lines += dict.fromkeys(f"Fix: {each.fix}" for each in (group if everything else [first]))
+    lines += dict.fromkeys(f"Fix: {fix_text(each)}" for each in (group if everything else [first]))
     if everything:
         lines.append(f"Weight: {first.weight:,.0f} for each warp, by {first.weight_basis}.")
     yield Bullets(lines)

@@ -10,19 +10,18 @@ from collections.abc import Callable, Mapping
 
 from asmscope.analysis.kernel.summary import KernelSummary
 from asmscope.core.grouping import group_by
-from asmscope.core.names import demangle
+from asmscope.core.names import demangle, short_name
 from asmscope.core.problem import settings_text
 from asmscope.report.document import Cell, Section, Table, Text, labelled_rows
 from asmscope.report.views.occupancy import occupancy_rows, roofline_rows
 
 _BRIEF_ROWS = ("Occupancy", "Limited by")
-_ROOFLINE_ROWS = ("Bound by", "Share of the roof")
 _LONGEST_NAME = 200
 
 
 def kernels_section(kernels: Mapping[str, KernelSummary], everything: bool) -> Section:
     cells: dict[str, Callable[[KernelSummary], Cell]] = {
-        "Kernel": _identity,
+        "Kernel": lambda kernel: _identity(kernel, everything),
         "Compiler": _compiler,
         "Target": _target,
         "Assumed": _assumptions,
@@ -36,10 +35,10 @@ def kernels_section(kernels: Mapping[str, KernelSummary], everything: bool) -> S
     fitted = occupancy_rows([kernel.occupancy for kernel in summaries])
     if all(roofs := [kernel.roofline for kernel in summaries]):
         fitted += roofline_rows([roof for roof in roofs if roof])
-    # With no time to hold against it, the roofline says less than the estimate does.
-    timed = any(row[0] == "Share of the roof" for row in fitted)
-    brief = _BRIEF_ROWS + _ROOFLINE_ROWS * timed
-    rows += [row for row in fitted if everything or row[0] in brief]
+    # The roofline says less than the estimate does, and can seem to contradict it.
+    rows += [row for row in fitted if everything or row[0] in _BRIEF_ROWS]
+    # Beside an estimate's "limited by", the bare words would read as being about time.
+    rows = [["Capped by", *row[1:]] if row[0] == "Limited by" else row for row in rows]
     return Section("Builds", [Table(["", *kernels], rows, "l" * (len(kernels) + 1))])
 
 
@@ -47,9 +46,11 @@ def _joined(*parts: str | bool | None) -> str | None:
     return ", ".join(part for part in parts if isinstance(part, str) and part) or None
 
 
-def _identity(kernel: KernelSummary) -> str | None:
-    name = demangle(kernel.name)[:_LONGEST_NAME]
-    return _joined(name, kernel.code_hash and f"hash {kernel.code_hash}")
+def _identity(kernel: KernelSummary, everything: bool) -> str | None:
+    name = demangle(kernel.name)
+    if name == kernel.name and not everything:
+        name = short_name(name)  # cuTile appends the signature
+    return _joined(name[:_LONGEST_NAME], kernel.code_hash and f"hash {kernel.code_hash}")
 
 
 def _compiler(kernel: KernelSummary) -> str | None:

@@ -4,16 +4,14 @@ from collections.abc import Mapping, Sequence
 from math import prod
 from typing import NamedTuple
 
-from asmscope.analysis.diff.gaps import (
-    experiments_between,
-    namesakes_elsewhere,
-    what_closes_the_gap,
-)
+from asmscope.analysis.diff.comparison import Pair
+from asmscope.analysis.diff.gaps import namesakes_elsewhere
 from asmscope.analysis.diff.timing_changes import TimingChange, timing_changes
 from asmscope.analysis.estimates.outlook import RESOLUTION
 from asmscope.analysis.estimates.results import LIMITS, KernelEstimate, Outlook
 from asmscope.analysis.kernel.summary import KernelSummary, TimedCode
 from asmscope.analysis.timing.timings import Timing
+from asmscope.core.arch import arch_number
 from asmscope.core.numbers import figure
 from asmscope.core.problem import shape_text
 from asmscope.core.text import listed
@@ -24,11 +22,19 @@ _Kernels = Mapping[str, KernelSummary]
 class Pace(NamedTuple):
     sentence: str
     slower: str | None = None  # its title, where the difference is clear
-    experiments: str = ""  # what timed changes did to the gap
+    ratio: float = 1  # of its time to the other's
 
 
 def estimates_by_title(kernels: _Kernels, outlook: Outlook | None) -> dict[str, KernelEstimate]:
     return dict(zip(kernels, outlook.kernels, strict=False)) if outlook else {}
+
+
+def pace_of_pair(pair: Pair) -> Pace:
+    if pair.sameness in ("identical", "renamed") and not pair.may_differ_in_time:
+        return Pace("They are the same code, so neither should be faster.")
+    if not pair.kernels[0].entry:
+        return Pace("A device function has no time of its own: see the kernels that call it.")
+    return pace_of_rivals(dict(zip("AB", pair.kernels, strict=True)), pair.timings, pair.estimated)
 
 
 def pace_of_rivals(
@@ -39,18 +45,16 @@ def pace_of_rivals(
 ) -> Pace:
     titles, pair = list(kernels), list(kernels.values())
     shape = pair[0].case.shape if pair[0].case else None
-    if measured := _measured(titles, pair, timings, shape):
+    if measured := _measured(titles, timings, shape):
         return measured._replace(sentence=f"{measured.sentence}.")
     estimated = _estimated(titles, outlook)
     for a, b in namesakes_elsewhere(pair, elsewhere):
-        if other := _measured(titles, (a, b), list(timing_changes(a.timings, b.timings)), shape):
-            here = f"The {pair[0].arch} builds below were not timed"
-            here += f"; by the estimate, {estimated.sentence}" if estimated else ""
-            return Pace(
-                f"{other.sentence} with their {a.arch} builds. {here}.",
-                (estimated and estimated.slower) or other.slower,
-                other.experiments,
-            )
+        if other := _measured(titles, list(timing_changes(a.timings, b.timings)), shape):
+            said = f"{other.sentence} as built for {a.arch}; the {pair[0].arch} code was not timed."
+            if estimated and estimated.slower not in (None, other.slower):
+                said += f" For that code the estimate differs: {estimated.sentence}."
+                return estimated._replace(sentence=said)
+            return other._replace(sentence=said)
     if estimated:
         return estimated._replace(sentence=f"Estimated, not measured: {estimated.sentence}.")
     return Pace(
@@ -59,10 +63,7 @@ def pace_of_rivals(
 
 
 def _measured(
-    titles: Sequence[str],
-    codes: Sequence[TimedCode],
-    timings: Sequence[TimingChange],
-    shape: Mapping[str, int] | None,
+    titles: Sequence[str], timings: Sequence[TimingChange], shape: Mapping[str, int] | None
 ) -> Pace | None:
     """At the kernels' own shape, or else at the largest. The sentence has no full stop."""
     together = [each for each in timings if each.speedup]
@@ -85,7 +86,7 @@ def _measured(
         f"{titles[fast]} is {ratio:.2f} times as fast as {titles[1 - fast]}{at} ({times}){mixed}, "
         + where,
         titles[1 - fast],
-        next(filter(None, map(what_closes_the_gap, experiments_between(codes))), ""),
+        ratio,
     )
 
 
@@ -98,7 +99,8 @@ def _estimated(titles: Sequence[str], outlook: Outlook | None) -> Pace | None:
     if long - short < RESOLUTION * long:
         return Pace(f"they are too close to call on the {outlook.gpu} (about {figure(long)} µs)")
     both = f"{figure(short)} µs against {figure(long)}"
-    return Pace(f"{fast} is {long / short:.1f} times as fast on the {outlook.gpu} ({both})", slow)
+    ratio = long / short
+    return Pace(f"{fast} is {ratio:.1f} times as fast on the {outlook.gpu} ({both})", slow, ratio)
 
 
 def pace_of_each(kernels: _Kernels, outlook: Outlook | None) -> Pace:
@@ -113,7 +115,8 @@ def pace_of_each(kernels: _Kernels, outlook: Outlook | None) -> Pace:
     if outlook and (times := {x: each.time_us for x, each in estimates.items() if each.time_us}):
         limit = outlook.kernels[0].limit if len(kernels) == 1 else None
         limited = f", limited by {LIMITS[limit]}" if limit else ""
-        said = f"{_times(times, len(kernels))} on the {outlook.gpu}{limited}"
+        limited += ": its warps mostly wait" * (limit == "latency")
+        said = f"on the {outlook.gpu}, {_times(times, len(kernels))}{limited}"
         return Pace(f"Estimated, not measured: {said}.")
     at = " at this shape" * any(kernel.timings for kernel in kernels.values())
     why = _no_estimate(list(kernels.values()), outlook)
@@ -130,17 +133,19 @@ def _times(times: Mapping[str, float], total: int) -> str:
     ranked = sorted(times, key=times.__getitem__)
     if total == 1:
         return f"it takes {figure(times[ranked[0]])} µs"
-    first, *others = ranked if len(ranked) <= 4 else (ranked[0], ranked[-1])
+    first, *others = ranked if len(ranked) <= 2 else (ranked[0], ranked[-1])
     said = [f"{first} takes {figure(times[first])} µs"]
     said += [f"{title} {figure(times[title])} µs" for title in others]
-    return listed(said) + f", the least and most of {len(ranked):,}" * (len(ranked) > 4)
+    return listed(said) + f", the least and most of {len(ranked):,}" * (len(ranked) > 2)
 
 
 def _no_estimate(kernels: Sequence[KernelSummary], outlook: Outlook | None) -> str:
     if reasons := [each.reason for each in (outlook.kernels if outlook else ()) if each.reason]:
-        return f"there is no estimate: {reasons[0]}"
+        return f"there is no estimate, since {reasons[0]}"
     if not all(kernel.launch for kernel in kernels):
-        return "an estimate needs the launch (--launch, or a capture)"
+        return "an estimate needs the launch (--launch FILE)"
     if not all(kernel.sass for kernel in kernels):
         return "an estimate needs the machine code (--assemble)"
-    return "this report has no estimate: `asmscope estimate` makes one"
+    if len({arch_number(kernel.arch) for kernel in kernels if kernel.arch}) > 1:
+        return "they are built for different GPUs (`asmscope estimate` gives each one's time)"
+    return "nothing was estimated here (`asmscope estimate` does that)"

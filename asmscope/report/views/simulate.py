@@ -2,7 +2,7 @@
 
 gemm_exp (gemm_exp:triton, 256x1024x256, sm_90a)
 Grid 4x4x1, block 128x1x1. Counted over 16 blocks.
-      Whole grid                                  Total
+      Whole grid, once for each warp              Total
       MMA                                         8,192
       sync from MMA to EXP                   128 (3.0%)
       global sectors              663,552 (2.45x ideal)
@@ -88,8 +88,8 @@ def _named(name: str) -> Callable[[ExecutedSummary, Totals], Cell]:
 
 
 _TOTALS: dict[str, Callable[[ExecutedSummary, Totals], Cell]] = {
-    "machine instructions, per warp": _named("sass_executions"),
-    "PTX instructions, per warp": _named("executions"),
+    "machine instructions": _named("sass_executions"),
+    "PTX instructions": _named("executions"),
     "active lanes, on average": lambda _, totals: _lanes(totals),
     "divergent branches": _named("divergent_branches"),
     "MMA": _named("mma"),
@@ -128,11 +128,9 @@ def basis_of(summary: ExecutedSummary) -> str:
         return f"Counted over {plural(summary.blocks, 'block')}."
     sampled = f"Estimated from {summary.blocks_simulated:,} of {summary.blocks:,} blocks"
     error = f"a standard error of {summary.standard_error_percent:.2f}%"
-    if error.endswith(" 0.00%") and not (summary.totals and summary.totals.bounds):
-        return f"{sampled}."
-    if summary.totals and summary.totals.bounds:
-        return f"{sampled}. The figures that are known have {error}; the others are bounds."
-    return f"{sampled}, with {error}."
+    sampled += "" if error.endswith(" 0.00%") else f", with {error}"
+    bounded = bool(summary.totals and summary.totals.bounds)
+    return f"{sampled}." + " A range stands where the exact figure is not known." * bounded
 
 
 def document(result: Simulation, every_instruction: bool = False) -> Document:
@@ -152,7 +150,7 @@ def _sections(kernel: SimulatedKernel, every_instruction: bool) -> list[Section]
             f"Grid {grid}, block {block}. {basis_of(kernel)}", "plain" if kernel.finished else "bad"
         ),
         *_bad_waits(kernel),
-        Table(("Whole grid", "Total"), rows),
+        Table(("Whole grid, once for each warp", "Total"), rows),
     ]
     # The machine code may settle what the PTX leaves open.
     still_open = {x.removeprefix("sass_") for x in (kernel.totals.bounds if kernel.totals else ())}

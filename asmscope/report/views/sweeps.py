@@ -73,12 +73,12 @@ def verdict_table(verdicts: Sequence[SweepVerdict]) -> Table:
 
 def answer_text(payoff: Payoff) -> Text:
     first = payoff.contests[0].shape
-    if len(payoff.contests) == 1:
-        sizes = f"at {shape_text(first)}"
+    if payoff.from_shape == payoff.contests[-1].shape:
+        sizes = f"at {shape_text(payoff.from_shape)}"
     elif payoff.from_shape == first:
         sizes = "" if payoff.answer == "no clear difference" else "throughout"
     else:
-        sizes = f"from {shape_text(payoff.from_shape)}"
+        sizes = f"from {shape_text(payoff.from_shape)} up"
     return Text(f"{payoff.answer} {sizes}".strip(), _TONES[payoff.answer])
 
 

@@ -7,6 +7,8 @@ Measured on NVIDIA H100 80GB HBM3, L2 cache flushed
 
 from collections.abc import Mapping, Sequence
 
+from asmscope.analysis.diff.gaps import experiments_between, what_closes_the_gap
+from asmscope.analysis.kernel.summary import TimedCode
 from asmscope.analysis.timing.timings import Pairing, Timing
 from asmscope.core.numbers import figure
 from asmscope.core.problem import shape_text
@@ -38,6 +40,12 @@ def timing_sections(pairings: Mapping[str, Pairing], experiments: bool = True) -
     for entry in found.values() if experiments else ():
         sections += experiment_sections(entry, largest_only=True)
     return [*sections, Section("Timings", _missing(pairings))]
+
+
+def gap_sentences(codes: Sequence[TimedCode]) -> list[Text]:
+    """What timed experiments did to the gap between two rivals, if any did."""
+    said = map(what_closes_the_gap, experiments_between(codes) if len(codes) == 2 else ())
+    return [Text(each, "strong") for each in said if each][:1]
 
 
 def _without_fitted_sizes(pairing: Pairing) -> list[Timing]:

@@ -14,13 +14,13 @@ _LONGEST_LINE = 94
 _TO_TIME = "To time both, on a GPU of this architecture"
 
 
-def verdict_section(verdict: Verdict | None, everything: bool, counted: bool = True) -> Section:
-    """In brief it leaves out what the answer said, and without `counted` what a table has."""
+def verdict_section(verdict: Verdict | None, everything: bool) -> Section:
+    """In brief it leaves out what the answer and the tables say."""
     if verdict is None:
         return Section("", [])
     parts = {
         "Measured": verdict.measured if everything or verdict.stale_commands else (),
-        "Counted": verdict.counted if everything or counted else (),
+        "Counted": verdict.counted if everything else verdict.assembled[1:],
         "Suspected": verdict.suspected if everything else (),
     }
     lines = [f"{name}: {each}" for name, sentences in parts.items() for each in sentences]

@@ -212,6 +212,8 @@ def correctness_section(kernels: Mapping[str, Correctness], everything: bool) ->
             if len(titles) == len(kernels)
             else f"{', '.join(first_few(titles, _MOST_REMARKS))}: "
         )
+        if who and result.status == "clean" and len(titles) > 2:
+            who = f"{len(titles):,} of the {len(kernels):,}: "
         blocks.append(Text(f"{who}{text.text}{why}", text.tone))
         blocks += hazard_blocks(result.hazards, everything, 1)
     return Section("Correctness", blocks)

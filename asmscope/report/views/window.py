@@ -26,10 +26,16 @@ _TONES: dict[str | None, Tone] = {"blocks": "warning", "tidies": "faint"}
 _KINDS: dict[Effect, str] = {"blocks": "blocking", "signals": "signalling", "tidies": "tidying"}
 
 
-def window_section(windows: Sequence[tuple[str, Window]], everything: bool = False) -> Section:
+def window_section(
+    windows: Sequence[tuple[str, Window]], everything: bool = False, tables: bool = True
+) -> Section:
     """One section for windows between the same two classes, each with its kernel's label."""
     first, most_rows = windows[0][1], None if everything else _MOST_ROWS
-    blocks = [block for label, window in windows for block in _blocks(label, window, most_rows)]
+    blocks = [
+        block
+        for label, window in windows
+        for block in _blocks(label, window, most_rows)[: None if tables else 1]
+    ]
     return Section(f"Between the {spoken(first.start)} and the {spoken(first.end)}", blocks)
 
 
@@ -61,11 +67,12 @@ def _by_line(window: Window) -> str:
         return "" if in_order else f"In the listing the {spoken(window.end)} comes first."
     run = {operation.index for operation in window.flow or ()}
     others = [str(each.line) for each in window.text if each.index not in run]
+    stand = "stands" if len(window.text) <= 1 else "stand"
     if window.flow is None or not window.text:
-        return f"Between them in the listing: {len(window.text)}."
+        return f"In the listing, {len(window.text) or 'none'} {stand} between them."
     more = ", ..." if len(others) > _MOST_ROWS else ""
     rest = f"; off this path: line {', '.join(others[:_MOST_ROWS])}{more}" if others else ""
-    return f"Between them in the listing: {len(window.text)}, marked *{rest}."
+    return f"In the listing, {len(window.text)} {stand} between them (*){rest}."
 
 
 def _place(operation: Operation) -> str:

@@ -17,7 +17,7 @@ def chart(*records, peaks=None):
 
 
 def test_bars_start_at_zero_and_hold_their_intervals():
-    ((_, (slow, fast, wrong, lone)),) = chart(
+    ((*_, (slow, fast, wrong, lone)),) = chart(
         record("slow", 200),
         record("fast", 50),
         record("wrong", status="wrong", samples_ns=[]),
@@ -31,7 +31,7 @@ def test_bars_start_at_zero_and_hold_their_intervals():
 
 def test_two_runs_do_not_share_a_scale():
     cases = chart(record(run=run("a")), record("cutile", run=run("b"))).cases
-    assert [title for title, _ in cases] == ["64x64x64, run a", "64x64x64, run b"]
+    assert [case[:2] for case in cases] == [("64x64x64", "run a"), ("64x64x64", "run b")]
 
 
 def test_a_baseline_that_was_timed_twice_is_drawn_once_unless_it_failed():
@@ -41,7 +41,7 @@ def test_a_baseline_that_was_timed_twice_is_drawn_once_unless_it_failed():
         record("torch", 20),
         record("torch", status="wrong"),
     ]
-    ((_, bars),) = draw_charts(measured(summarise_records(twice), []))[0].cases
+    ((*_, bars),) = draw_charts(measured(summarise_records(twice), []))[0].cases
     assert [(bar.label, bar.text) for bar in bars] == [
         ("torch", "20.0"),
         ("triton", "100"),
@@ -56,7 +56,7 @@ def test_a_variant_has_one_colour_in_the_bars_and_in_every_plot():
         for size in (64, 128)
         for variant in variants
     ]
-    bars = {(bar.label.split()[0], bar.colour) for _, case in chart(*records).cases for bar in case}
+    bars = {(bar.label.split()[0], bar.colour) for x in chart(*records).cases for bar in x.bars}
     lines = (x for plot in plots_of(bench_result(records)) for x in plot.figure.axes[0].lines)
     plotted = {(x.get_label(), x.get_color()) for x in lines if x.get_label() in dict(bars)}
     assert plotted == bars and len({colour for _, colour in bars}) == 3

@@ -63,9 +63,10 @@ def panes_shown(page):
 def test_the_verdict_and_the_findings_come_first(visit, study):
     page = visit(study)
     titles = page.locator("h2").all_inner_texts()
-    assert [title.split()[0] for title in titles[:5]] == [
-        *("Correctness", "Findings", "Timings", "Warp", "Source,")
+    assert [title.split()[0] for title in titles[:6]] == [
+        *("Findings", "Timings", "Estimated", "Timeline", "Warp", "Source,")
     ]
+    assert page.inner_text("main").count("race, hang or bad access") == 1
     assert "Instructions in the code" in titles
     assert "Likely cause" not in page.inner_text("#summary")
     page.click("#summary summary")

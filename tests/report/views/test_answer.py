@@ -7,6 +7,7 @@ import asmscope
 from asmscope.analysis.sync.results import Correctness, Hazard
 from asmscope.report.terminal import to_text
 from asmscope.report.views.analyze import document
+from asmscope.report.views.findings import has_fix
 
 SM_90 = Path(__file__).parents[3] / "dumps" / "gemm_exp-sm_90"
 COPY = """.version 8.0
@@ -42,9 +43,10 @@ def test_it_says_which_is_faster_why_what_to_do_and_whether_it_is_correct(timed)
     speed, cause, remedy, checks = opening(timed)
     assert speed.startswith("cutile is 1.67 times as fast as triton (10.3 µs against 17.2), meas")
     assert cause.startswith("The likely cause is in triton: ")
-    assert "stays with exp=false" in cause
     assert "K contiguous" in remedy
-    assert checks.startswith("No race, hang or bad access was found in either.")
+    assert checks.startswith("No race, hang or bad access was found in either; on the GPU")
+    assert not any(". " in sentence for sentence in (speed, cause, remedy, checks))
+    assert "stays with exp=false" in " ".join(to_text(document(timed)).split())
 
 
 def test_with_no_timing_the_estimate_is_named_as_one(timed):
@@ -58,8 +60,36 @@ def test_a_hazard_leads(timed):
     hazard = Hazard(kind="race", lines=(1,), reason="r", fix="Add a barrier.", instructions=())
     unsafe = {"correctness": Correctness(status="hazard", hazards=(hazard,))}
     first, *_, last = opening(with_kernels(timed, {}, unsafe))
-    assert first.startswith("HAZARD in cutile: ")
-    assert "was found in triton." in last
+    assert first == "HAZARD in cutile: race. At PTX line 1, r. Add a barrier."
+    assert "was found in triton" in last
+
+
+def only_advice(analysis, **update):
+    """Triton's first finding as advice, and none for cuTile."""
+    advice = analysis.kernels[0].findings[0].model_copy(update={"severity": "advice", **update})
+    return with_kernels(analysis, {"findings": (advice,)}, {"findings": ()})
+
+
+def test_advice_is_the_likely_cause_only_if_it_costs_enough(timed):
+    slow, fast = (each.time_us for each in timed.estimated.kernels)
+    assert opening(only_advice(timed, time_us=slow - fast))[1].startswith("The likely cause")
+    cheap = only_advice(timed, time_us=(slow - fast) / 20)
+    assert opening(cheap)[1].startswith("No finding explains the gap.")
+
+
+def test_with_no_times_the_advice_that_one_side_has_is_named(timed):
+    untimed = with_kernels(only_advice(timed), {"timings": ()}, {"timings": ()})
+    said = opening(untimed.model_copy(update={"estimated": None}))
+    assert said[1].startswith("What sets them apart is only advice, in triton: ")
+
+
+def test_advice_that_nobody_can_act_on_is_not_the_answer():
+    alone = asmscope.analyze(f"{SM_90}:triton", shape="512x512x512")
+    fixed = [each for each in alone.kernels[0].findings if not has_fix(each)]
+    assert fixed
+    alone = with_kernels(alone, {"findings": tuple(fixed)})
+    assert opening(alone)[1].startswith("No rule found anything to change")
+    assert "None:" not in to_text(document(alone))
 
 
 def test_a_kernel_that_loads_by_tma_shows_its_bytes_and_one_card_is_enough(timed):

@@ -13,7 +13,7 @@ def test_operations_that_are_in_line_order_too_are_marked():
     summary, table = blocks("MMA %f1;\nbar.sync 0;\ncp.async.wait_group 0;\nEXP %f1;")
     assert summary.text == (
         "k: 2 sync operations (2 blocking) between mma (line 10) and ex2 (line 13). "
-        "Between them in the listing: 1, marked *."
+        "In the listing, 1 stands between them (*)."
     )
     assert [[as_text(cell).text for cell in row] for row in table.rows] == [
         ["11", "bar.sync *", "blocks"],
