@@ -13,9 +13,9 @@ from dataclasses import replace
 from asmscope.analysis.diff.count_changes import CodeChange, LoopChange
 from asmscope.report.document import Block, Cell, Section, Table, Text
 
-_MOST_OPCODES = 8
+_MOST_OPCODES = 6
 _MOST_LOOPS = 3
-_MOST_CLASSES = 5  # for each loop
+_MOST_CLASSES = 4  # for each loop
 _MAIN_CLASSES = ("instructions", "mma", "exp", "bar.sync", "fence", "mbarrier", "cp.async", "sync")
 _UNITS = {"mma": "MMA", "byte": "byte"}
 # Each is a sum of other classes, or another name for one.

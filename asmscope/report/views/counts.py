@@ -77,6 +77,8 @@ def executed_section(kernels: Mapping[str, KernelSummary], everything: bool) -> 
     rows = executed_rows([kernel.executed for kernel in kernels.values()])
     if len(kernels) > 1 and not everything:
         rows = [row for row in rows if row[0] in _BRIEF_EXECUTED and len({*row[1:]}) > 1]
+        if [row[0] for row in rows[:2]] == [*_BRIEF_EXECUTED[:2]] and all(rows[0]):
+            del rows[1]  # the machine code is what runs
     bases = group_by(kernels, lambda title: basis_of(kernels[title].executed))
     said = bases if len(bases) == 1 else (f"{', '.join(t)}: {basis}" for basis, t in bases.items())
     blocks: list[Block] = [Table(["", *kernels], rows)]
