@@ -25,7 +25,7 @@ _SPACE = ~np.uint64((1 << WINDOW_BITS) - 1)  # of a generic address
 _ROOM_BELOW = np.uint64(1 << 18)  # for lanes whose shared address is less than the first's
 
 
-def _once_for_all_blocks(array: NDArray[S]) -> NDArray[S]:
+def once_for_all_blocks(array: NDArray[S]) -> NDArray[S]:
     return array[:1].copy() if array.ndim == 3 and (array == array[:1]).all() else array
 
 
@@ -55,7 +55,7 @@ class Memo:
 
     def alike(self, predicate: Lanes) -> Lanes:
         """One object for all equal predicates, so that lanes that meet again look as before."""
-        true, known = _once_for_all_blocks(predicate.true), _once_for_all_blocks(predicate.known)
+        true, known = once_for_all_blocks(predicate.true), once_for_all_blocks(predicate.known)
         key = (true.shape, true.tobytes(), known.shape, known.tobytes(), predicate.cause)
         if (found := self.known.get(key)) is None:
             found = self.remember(key, lanes(true, known, predicate.cause), true.size)
@@ -95,7 +95,7 @@ class Memo:
             return address
         bits = address.bits
         moved = bits - (bits[..., :1] & _LINE_MASK) + _ROOM_BELOW
-        return self._interned(_once_for_all_blocks(bits & _SPACE | moved & ~_SPACE))
+        return self._interned(once_for_all_blocks(bits & _SPACE | moved & ~_SPACE))
 
     def _interned(self, bits: Bits) -> Lanes:
         key = (bits.shape, bits.tobytes())

@@ -6,20 +6,45 @@ stored in an earlier epoch, by its own warp, or by warps that it has since met a
 """
 
 from collections.abc import Hashable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from asmscope.flow.values.lanes.spaces import RANK_BIT
 from asmscope.flow.values.lanes.values import ALL, NONE, Lanes, Mask, both, lanes, without
+from asmscope.simulate.memo import once_for_all_blocks
 
 Indices = NDArray[np.int64]
 _OFFSET = np.uint64((1 << RANK_BIT) - 1)
-_MOST_REPEATS = 512
+_MOST_PUT_OFF = 512
+_BY_BYTE = ("_bytes", "_known", "_scalar", "_epochs", "when", "who")
 
 
 class RaceError(Exception):
     """A load that was trusted may have come after a store that was run later."""
+
+
+class _Store(NamedTuple):
+    address: Lanes
+    enabled: Lanes
+    size: int
+    span: range
+    when: int
+    epoch: int
+
+
+def _span(address: Lanes, enabled: Lanes, size: int) -> range:
+    """From the first byte that an access may touch to the last."""
+    offsets, used = np.broadcast_arrays(
+        address.bits & _OFFSET, both(enabled.possible, address.known)
+    )
+    offsets = offsets[used]
+    return range(int(offsets.min()), int(offsets.max()) + size) if len(offsets) else range(0)
+
+
+def _overlap(first: range, second: range) -> bool:
+    return first.start < second.stop and second.start < first.stop
 
 
 class _Stamps:
@@ -37,24 +62,32 @@ class _Stamps:
 
 
 class SharedMemory:
-    def __init__(self, blocks: int, warps: int, size: int) -> None:
-        self._shape, self._size = (blocks, warps, 32), size
+    """One copy serves all the blocks for as long as they do alike, unless they are `apart`.
+
+    The blocks' copies of a byte lie side by side, so that little memory is touched.
+    """
+
+    def __init__(self, blocks: int, warps: int, size: int, apart: bool = False) -> None:
+        self._blocks, self._shape, self._size = blocks, (blocks if apart else 1, warps, 32), size
         self._now = self._epoch = 1  # every barrier moves `_now` on
         self._forgotten = self._overwritten = self._last_read = self._last_array_read = 0
-        self._bytes = np.zeros(blocks * size, np.uint8)
-        self._known, self._scalar = (np.zeros(blocks * size, np.bool_) for _ in range(2))
-        self._epochs = np.zeros(blocks * size, np.int32)  # of each byte's last write
-        self._writes, self._reads = _Stamps(blocks * size), _Stamps(blocks * size)
+        held = self._shape[0] * size
+        self._bytes = np.zeros(held, np.uint8)
+        self._known, self._scalar = (np.zeros(held, np.bool_) for _ in range(2))
+        self._epochs = np.zeros(held, np.int32)  # of each byte's last write
+        self._writes, self._reads = _Stamps(held), _Stamps(held)
         # When each warp last met others at a named barrier, and which they were.
         self._met, self._group = np.zeros(warps, np.int32), np.zeros(warps, np.uint32)
-        self._repeats: dict[Hashable, tuple[Lanes, Lanes, int, int, int] | None] = {}
+        self._put_off: dict[Hashable, _Store] = {}
+        self._read: set[range] = set()  # what trusted loads have spanned in this epoch
 
     def barrier(self) -> None:
         self._now = self._epoch = self._now + 1
+        self._read.clear()
 
     def meet(self, present: Lanes, threads: int) -> None:
         """A named barrier. Only one at which all its warps stand together orders anything here."""
-        here = np.broadcast_to(present.true, self._shape)
+        here = present.true & np.ones(self._shape[1:], np.bool_)[None]
         warps = np.flatnonzero(here.all(axis=(0, 2)))
         if 32 * len(warps) == threads and here.sum() == threads * len(here):
             self._now += 1
@@ -82,16 +115,34 @@ class SharedMemory:
     def _trusts(self, at: Indices, warps: Indices) -> Mask:
         return self._ordered(self._writes, at, warps)
 
+    def _part_for(self, *values: Lanes) -> list[Lanes]:
+        """Gives each block its own copy if these differ between blocks. They then fit `_shape`."""
+        if self._shape[0] == self._blocks:
+            return list(values)
+        shared = [Lanes(*map(once_for_all_blocks, (x.bits, x.known)), x.cause) for x in values]
+        if all(len(y) == 1 for x in shared for y in (x.bits, x.known) if y.ndim == 3):
+            return shared
+        written = np.flatnonzero(self._epochs)
+        for owner in (self, self._writes, self._reads):
+            for name, old in vars(owner).items():
+                if name in _BY_BYTE:
+                    new = np.zeros((self._size, self._blocks), old.dtype)
+                    new[written] = old[written, None]
+                    setattr(owner, name, new.ravel())
+        self._shape = (self._blocks, *self._shape[1:])
+        return list(values)
+
     def _places(self, address: Lanes, mask: NDArray[np.bool_], size: int) -> tuple[Indices, ...]:
         """The lanes that address real bytes: their block, warp and lane, and those bytes."""
         offsets = np.broadcast_to((address.bits & _OFFSET).view(np.int64), self._shape)
         block, warp, lane = np.nonzero(mask & (offsets + size <= self._size))
-        first = block * self._size + offsets[block, warp, lane]
-        return block, warp, lane, first[:, None] + np.arange(size)
+        within = offsets[block, warp, lane][:, None] + np.arange(size)
+        return block, warp, lane, within * self._shape[0] + block[:, None]
 
     def load(self, base: Lanes, offset: int, enabled: Lanes, size: int, cause: str) -> Lanes:
-        self._settle()
         address = lanes(base.bits + np.uint64(offset), base.known)
+        self._settle(span := _span(address, enabled, size))
+        address, enabled = self._part_for(address, enabled)
         block, warp, lane, at = self._places(address, both(enabled.possible, address.known), size)
         lost = np.maximum(self._forgotten, self._overwritten * ~self._scalar[at])
         intact = self._known[at] & (self._epochs[at] > lost)
@@ -99,6 +150,7 @@ class SharedMemory:
         block, warp, lane, at = (each[trusted] for each in (block, warp, lane, at))
         if len(at):
             self._last_read = self._now
+            self._read.add(span)
             self._last_array_read = self._last_array_read if self._scalar[at].all() else self._now
             self._reads.mark(at, warp, self._now, self._reads.when[at] >= self._epoch)
         bits, known = np.zeros(self._shape, np.uint64), np.zeros(self._shape, np.bool_)
@@ -114,29 +166,32 @@ class SharedMemory:
         if without(enabled.possible, address.known) is not NONE:
             return self.forget()
         if any(each.known is not NONE for each in values):
-            self._settle()
+            self._settle(_span(address, enabled, size))
+            address, enabled, *values = self._part_for(address, enabled, *values)
             return self._store(address, enabled, size, values)
         # Unknown data matters only to a later load, and often none follows, so it is put off.
         # Loops store it to the same few places, and only the latest time of that is news.
         arrays = (address.bits, enabled.possible)
         key = (size, *((each.shape, each.tobytes()) for each in arrays))
-        if key not in self._repeats:
-            if len(self._repeats) == _MOST_REPEATS:
-                self._settle()
-            if self._last_read >= self._epoch:  # it may race with that load
-                self._repeats[key] = None
-                return self._store(address, enabled, size, values)
-        self._repeats[key] = (address, enabled, size, self._now, self._epoch)
+        earlier = self._put_off.get(key)
+        span = earlier.span if earlier else _span(address, enabled, size)
+        if not earlier and len(self._put_off) == _MOST_PUT_OFF:
+            self._settle(range(self._size))
+        self._put_off[key] = _Store(address, enabled, size, span, self._now, self._epoch)
+        if not earlier and any(_overlap(span, each) for each in self._read):  # they may race
+            address, enabled = self._part_for(address, enabled)
+            self._store(address, enabled, size, ())
         return None
 
-    def _settle(self) -> None:
-        """Applies the stores that were put off."""
-        for address, enabled, size, now, epoch in filter(None, self._repeats.values()):
+    def _settle(self, wanted: range) -> None:
+        """Applies the stores that were put off, as far as they may bear on these bytes."""
+        for key in [key for key, each in self._put_off.items() if _overlap(each.span, wanted)]:
+            address, enabled, size, _, now, epoch = self._put_off.pop(key)
+            address, enabled = self._part_for(address, enabled)
             _, warps, _, at = self._places(address, enabled.possible, size)
             self._epochs[at] = np.maximum(self._epochs[at], epoch)
             self._known[at], before = False, self._writes.when[at]
             self._writes.mark(at, warps, np.maximum(before, now), before >= epoch)
-        self._repeats.clear()
 
     def _store(self, address: Lanes, enabled: Lanes, size: int, values: Sequence[Lanes]) -> None:
         *lane, at = self._places(address, enabled.possible, size)

@@ -8,7 +8,6 @@ and the observer repeats what it made of the last.
 from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import reduce
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -23,7 +22,7 @@ STEP_EFFORT = 500  # what a step costs, in array elements, whatever the size of 
 
 _LONGEST_PERIOD = 256  # passes
 _FEWEST_STEPS = 1_000  # that are worth a skip
-_FIRST_CREDIT = 200_000  # the effort that tries may waste on a loop, beside half of its own
+_FIRST_CREDIT = 200_000  # the effort that tries may waste on a loop, beside a third of its own
 _MOST_HELD = 24_000_000  # array elements that a tape keeps alive
 
 
@@ -44,7 +43,7 @@ class _Watch:
     frame: Frame
     loop: Loop
     effort: int  # the machine's, when the first of `passes` began
-    latest: int  # and when this one did
+    latest: int  # and with that of its steps, when this one did
     passes: list[_Pass] = field(default_factory=list)
     marks: tuple[int, int] = (0, 0)  # where this pass began, on the tape and in the effects
     disturbed: Mask = field(default_factory=lambda: NONE)  # blocks with lanes elsewhere
@@ -78,14 +77,14 @@ class Steady:
             own = watches[-1].loop
             if block in own.blocks and place[1] != frame.routine.starts[own.header]:
                 break
-            if any(frame.routine.segments[at].block in own.blocks for _, at in frame.parked):
+            if _parked_in(frame, own):
                 self._elsewhere = frame
                 self._disturb(frame.running)
                 break
             watches.pop()
         within = True
         if loop and not (loop.irreducible or self._elsewhere):
-            within = self._end_pass(frame, loop, place, steps + self.skipped)
+            within = self._end_pass(frame, loop, place, steps)
         self._switch()
         return within
 
@@ -103,13 +102,18 @@ class Steady:
             for watch in self._watches:
                 watch.disturbed = watch.disturbed | blocks
 
-    def _end_pass(self, frame: Frame, loop: Loop, place: Place, steps: int) -> bool:
-        watches, effort, (tape, effects) = self._watches, self._observer.memo.effort, self._kept
+    def _end_pass(self, frame: Frame, loop: Loop, place: Place, run: int) -> bool:
+        watches, memo, (tape, effects) = self._watches, self._observer.memo, self._kept
+        effort, steps = memo.effort, run + self.skipped
         if watches and effort - watches[0].effort > _MOST_HELD:
             self._fruitless.add(watches[0].loop)
             watches.clear()
         if not (watches and watches[-1].frame is frame and watches[-1].loop is loop):
-            watches.append(_Watch(frame, loop, effort, effort, marks=(len(tape), len(effects))))
+            watches.append(
+                _Watch(
+                    frame, loop, effort, effort + STEP_EFFORT * run, marks=(len(tape), len(effects))
+                )
+            )
         if loop not in self._carried:
             routine = frame.routine
             self._carried[loop] = sorted(routine.live[place[1]] & routine.written_in(loop))
@@ -117,23 +121,22 @@ class Steady:
         watch.passes.append(ended := self._state(frame, loop, steps))
         ended.entries, ended.effects = tape[watch.marks[0] :], effects[watch.marks[1] :]
         ended.subjects = [each[0] for each in ended.entries]
-        self._credit[loop] += (effort - watch.latest + STEP_EFFORT * len(ended.entries)) // 2
-        self._disturb(list(chain.from_iterable(frame.parked.values())))
+        self._credit[loop] += (effort + STEP_EFFORT * run - watch.latest) // 3
+        self._disturb(_parked_in(frame, loop))
 
         # A period is tried once it has gone by twice, and then each time the passes have doubled.
-        period, skipped = len(watch.passes) - 1, 0
-        while period and period % 2 == 0 and not skipped:
-            period //= 2
-            skipped = self._skip(watch, period, steps)
+        count = len(watch.passes) - 1
+        periods = (count >> x for x in reversed(range(1, (count & -count).bit_length())))
+        skipped = next(filter(None, (self._skip(watch, each, steps) for each in periods)), 0)
         if skipped or len(watch.passes) > 2 * _LONGEST_PERIOD:
             (self._fruitless.discard if skipped else self._fruitless.add)(loop)
             start = self._state(frame, loop, steps + skipped)
-            watch = watches[-1] = _Watch(frame, loop, self._observer.memo.effort, effort, [start])
+            watch = watches[-1] = _Watch(frame, loop, memo.effort, 0, [start])
         self.skipped += skipped
         if len(watches) == 1:
             tape.clear()
             effects.clear()
-        watch.marks, watch.latest = (len(tape), len(effects)), self._observer.memo.effort
+        watch.marks, watch.latest = (len(tape), len(effects)), memo.effort + STEP_EFFORT * run
         return steps + skipped <= self._most_steps
 
     def _state(self, frame: Frame, loop: Loop, steps: int) -> _Pass:
@@ -175,6 +178,11 @@ class Steady:
 
     def _any_of(self, masks: list[Mask]) -> Mask:
         return reduce(np.logical_or, map(in_each_block, masks), np.zeros(self._blocks, np.bool_))
+
+
+def _parked_in(frame: Frame, loop: Loop) -> list[Path]:
+    segments, parked = frame.routine.segments, frame.parked.items()
+    return [x for (_, at), paths in parked if segments[at].block in loop.blocks for x in paths]
 
 
 def _looks_periodic(passes: list[_Pass], period: int) -> bool:

@@ -17,7 +17,7 @@ class ClusterMemory(SharedMemory):
     """The blocks of one cluster, by rank. `earlier` is the memory of a run that missed a value."""
 
     def __init__(self, blocks: int, warps: int, size: int, earlier: "ClusterMemory | None") -> None:
-        super().__init__(blocks, warps, size)
+        super().__init__(blocks, warps, size, apart=True)
         self._ranks = np.arange(blocks, dtype=np.uint64).reshape(-1, 1, 1)
         self._first = np.full(blocks * size, -1, np.int16)  # each byte's first value, if known
         self._changed, self._missed, self._foreign, self._foreseen = np.zeros(
@@ -37,18 +37,21 @@ class ClusterMemory(SharedMemory):
         self._missed[at[self._epochs[at] == 0]] = True
         return (super()._trusts(at, warps) | ~self._changed[at]) & ~self._foreign[at]
 
-    def _store(self, address: Lanes, enabled: Lanes, size: int, values: Sequence[Lanes]) -> None:
+    def store(self, address: Lanes, enabled: Lanes, size: int, values: Sequence[Lanes]) -> None:
         elsewhere = (
             address.bits >> np.uint64(RANK_BIT) & np.uint64(0xFF) != self._ranks
         ) & address.known
         if (remote := enabled.possible & elsewhere).any():
             # Blocks keep no common time here, so what a peer writes is never trusted in any.
-            offsets = np.unique(self._places(address, remote, size)[-1] % self._size)
-            at = (np.arange(len(self._ranks))[:, None] * self._size + offsets).ravel()
+            offsets = np.unique(self._places(address, remote, size)[-1] // self._blocks)
+            at = (offsets[:, None] * self._blocks + np.arange(self._blocks)).ravel()
             if self._reads.when[at].any():
                 raise RaceError
             self._foreign[at] = True
             enabled = lanes(without(enabled.true, remote), enabled.known | remote, enabled.cause)
+        super().store(address, enabled, size, values)
+
+    def _store(self, address: Lanes, enabled: Lanes, size: int, values: Sequence[Lanes]) -> None:
         at = self._places(address, enabled.possible & address.known, size)[-1]
         fresh = self._epochs[at] == 0
         super()._store(address, enabled, size, values)
