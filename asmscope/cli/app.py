@@ -13,6 +13,7 @@ from asmscope.cli.options import expand_groups
 from asmscope.core.cleanup import sweeping_on_signals
 from asmscope.core.errors import AsmscopeError
 from asmscope.core.text import printable
+from asmscope.workflows.parallel import forking_allowed
 
 EXIT_BAD_INPUT = 2
 
@@ -54,7 +55,7 @@ def run(arguments: list[str] | None) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # Windows redirects in its code page
     try:
         try:
-            with sweeping_on_signals():
+            with sweeping_on_signals(), forking_allowed():
                 make_app()(arguments, prog_name="asmscope")
         finally:
             _flush()

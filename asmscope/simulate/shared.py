@@ -119,7 +119,10 @@ class SharedMemory:
         """Gives each block its own copy if these differ between blocks. They then fit `_shape`."""
         if self._shape[0] == self._blocks:
             return list(values)
-        shared = [Lanes(*map(once_for_all_blocks, (x.bits, x.known)), x.cause) for x in values]
+        shared = [
+            Lanes(once_for_all_blocks(x.bits), once_for_all_blocks(x.known), x.cause)
+            for x in values
+        ]
         if all(len(y) == 1 for x in shared for y in (x.bits, x.known) if y.ndim == 3):
             return shared
         written = np.flatnonzero(self._epochs)

@@ -13,7 +13,7 @@ from asmscope.analysis.estimates.outlook import outlook_of
 from asmscope.analysis.estimates.results import Outlook
 from asmscope.analysis.kernel.overview import overview_of
 from asmscope.analysis.kernel.summary import KernelSummary, TimedCode, timed_code
-from asmscope.analysis.kernel.summary_cache import cached_summary
+from asmscope.analysis.kernel.summary_cache import cached_summary, is_cached
 from asmscope.analysis.kernel.titles import titles_of
 from asmscope.analysis.subject import Subject
 from asmscope.analysis.timing.timings import Pairing, pair_timings
@@ -27,6 +27,7 @@ from asmscope.core.selection import Selection
 from asmscope.store.timings import TimingStore
 from asmscope.workflows.apart import each_apart
 from asmscope.workflows.bench_advice import bench_advice_for
+from asmscope.workflows.each_launch import are_worth_workers
 from asmscope.workflows.inputs import subjects
 
 _MOST_ESTIMATED = 4  # kernels; each takes about a second
@@ -47,25 +48,37 @@ def analyze(
     other_shapes = _deduplicate_shapes(found)
     found = list(other_shapes)
 
-    def summary_of(done: int) -> KernelSummary:
-        if len(found) > 8:
-            progress("analysing", done, len(found))
-        subject = found[done]
+    estimating = sum(each.entry for each in found) <= _MOST_ESTIMATED
+    new = [each for each in found if not is_cached(each, start, end)]
+    parallel = are_worth_workers(new)
+
+    def summary_of(at: int) -> tuple[KernelSummary, str | None]:
+        subject = found[at]
         pairing = pair_timings(subject, store, source) if subject.entry else Pairing()
-        summary = cached_summary(subject, pairing, start, end)
+        with _disassembling([subject] * parallel):
+            summary = cached_summary(subject, pairing, start, end)
+        if estimating and subject.entry and parallel:
+            outlook_of([subject], [summary])  # into the cache, while its code is at hand
         if shapes := other_shapes[subject]:
             note = f"the same code serves {', '.join(shapes)}: pick one with --shape"
             summary = summary.model_copy(update={"notes": (*summary.notes, note)})
-        return summary
+        return summary, subject.code.why_no_sass
 
-    with _disassembling(found):
-        summaries = each_apart(range(len(found)), summary_of, lambda at: found[at].place, failures)
-    found, kernels = [found[at] for at in summaries], list(summaries.values())
-    unread = dict.fromkeys(filter(None, (subject.code.why_no_sass for subject in found)))
+    def started(done: int) -> None:
+        if len(found) > 8:
+            progress("analysing", done, len(found))
+
+    with _disassembling([] if parallel else new):
+        places = range(len(found))
+        done = each_apart(
+            places, summary_of, lambda at: found[at].place, failures, parallel, started
+        )
+    found, kernels = [found[at] for at in done], [summary for summary, _ in done.values()]
+    unread = dict.fromkeys(why for _, why in done.values() if why)
     if unread and not any(kernel.ptx or kernel.sass for kernel in kernels):
         raise ToolError(next(iter(unread)))
     timed = [each for target in elsewhere for each in _timed_code(inputs[0], target, store)]
-    estimated = _estimate(found, kernels)
+    estimated = _estimate(found, kernels) if estimating else None
     analysis = Analysis(
         kernels=tuple(kernels),
         overview=overview_of(kernels),
@@ -107,8 +120,6 @@ def _deduplicate_shapes(found: Sequence[Subject]) -> dict[Subject, list[str]]:
 def _estimate(found: Sequence[Subject], kernels: list[KernelSummary]) -> Outlook | None:
     """It also ranks the `kernels`' findings by time, in place."""
     places = [at for at, kernel in enumerate(kernels) if kernel.entry]
-    if len(places) > _MOST_ESTIMATED:
-        return None
     entries = [kernels[at] for at in places]
     rivals = titles_of(entries) if _are_rivals(entries) else ()
     outlook, ranked = outlook_of([found[at] for at in places], entries, rivals)

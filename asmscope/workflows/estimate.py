@@ -92,13 +92,14 @@ def _run(
 ) -> list[Estimate]:
     """A job that fails still gets its entry."""
 
-    def run(at: int) -> Estimate:
+    def started(done: int) -> None:
         if len(jobs) > 1:
-            progress("estimating", at, len(jobs))
-        return jobs[at][0]()
+            progress("estimating", done, len(jobs))
 
     places, errors = range(len(jobs)), list[str]()
-    done = each_apart(places, run, lambda at: jobs[at][1]["label"], errors)
+    done = each_apart(
+        places, lambda at: jobs[at][0](), lambda at: jobs[at][1]["label"], errors, True, started
+    )
     for at, error in zip([each for each in places if each not in done], errors, strict=True):
         unknown = KernelEstimate(name=jobs[at][1]["label"], reason=error)
         done[at] = Estimate(**jobs[at][1], reason=error, kernels=(unknown,))

@@ -11,8 +11,7 @@ from pydantic import TypeAdapter
 
 from asmscope.analysis.inventory.scan import Scan, ScanFailure, ScanRow, check_count, with_counts
 from asmscope.core.arch import arch_number, same_arch
-from asmscope.core.cleanup import adopt, process_group, temporary_folder
-from asmscope.core.errors import InputError, ToolError
+from asmscope.core.errors import InputError
 from asmscope.core.module import Module
 from asmscope.core.names import kernel_matches, short_name
 from asmscope.core.progress import Progress, silent
@@ -24,12 +23,12 @@ from asmscope.sources.limits import MEGABYTE
 from asmscope.sources.parts import Part, find_parts, is_container, registered_only, split_location
 from asmscope.sources.triton_cache import default_triton_caches
 from asmscope.store import cache
+from asmscope.workflows.parallel import most_workers, worker_pool
 from asmscope.workflows.picking import is_kernel, modules_in, no_match
 
 _BATCH_BYTES = 16 * MEGABYTE
 _BATCH_PARTS = 200
 _WORTH_A_PROCESS = MEGABYTE
-_MOST_WORKERS = 16
 _ROWS = TypeAdapter(list[ScanRow])
 
 _FIGURES: dict[str, Callable[[ScanRow], int | None]] = {
@@ -203,25 +202,16 @@ def _outcomes(
 
 
 def _in_parallel(parts: dict[int, Part], wanted: _Wanted) -> Iterator[dict[int, _Outcome]]:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    workers = min(cores or 1, _MOST_WORKERS)
+    workers = most_workers()
     batches = list(_batches(parts, workers))
     if workers == 1 or len(batches) <= 1:
         yield from (_scan_batch(batch, wanted) for batch in batches)
         return
-    from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, as_completed
+    from concurrent.futures import as_completed
 
-    with temporary_folder() as folder:
-        pool = ProcessPoolExecutor(
-            min(workers, len(batches)), initializer=adopt, initargs=(process_group(), folder)
-        )
-        try:
-            for done in as_completed(pool.submit(_scan_batch, batch, wanted) for batch in batches):
-                yield done.result()
-        except BrokenExecutor:
-            raise ToolError("a worker was killed, most likely for want of memory") from None
-        finally:
-            pool.shutdown(cancel_futures=True)
+    with worker_pool(min(workers, len(batches))) as pool:
+        for done in as_completed(pool.submit(_scan_batch, batch, wanted) for batch in batches):
+            yield done.result()
 
 
 def _batches(parts: dict[int, Part], workers: int) -> Iterator[dict[int, Part]]:

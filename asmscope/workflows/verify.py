@@ -41,5 +41,5 @@ def verify(
         sync, removable = checked.needs() if needed else ((), ())
         return VerifiedKernel(**about, **dict(checked.correctness), sync=sync, removable=removable)
 
-    kernels, failures = for_each_launch(input, selection, verified, progress)
+    kernels, failures = for_each_launch(input, selection, verified, progress, parallel=True)
     return Verification(kernels=tuple(kernels), failures=failures)
