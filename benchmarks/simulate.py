@@ -29,7 +29,7 @@ ROOT = Path(__file__).resolve().parents[1]
 RUNS = 3
 POINTER = Buffer()
 ALWAYS_ALLOWED = 2  # seconds, where twice the compile is less
-SHAPES = ("256x1024x256", "8192x8192x1024", "16384x16384x16384")
+SHAPES = ("256x1024x256", "8192x8192x1024", "16384x16384x16384", "16384x131072x16384")
 
 
 def cpu_seconds() -> float:
@@ -117,13 +117,14 @@ def main() -> int:
         attention_time, attention = least_time(compile_attention), compile_attention()
     print(f"compiles: gemm_exp {gemm_time:.2f} s, attention {attention_time:.2f} s")
     timed = [(name, kernel, gemm_time) for name, kernel in gemms.items()]
+    timed += [(f"cuTile's at {shape}", built("cutile", shape), 0) for shape in SHAPES]
     timed += [
         (
             f"causal attention, {length:,} by 32 heads",
             causal_attention(attention, length, 32),
             attention_time,
         )
-        for length in (1024, 4096, 16384)
+        for length in (1024, 4096, 16384, 131072)
     ]
     figures = [
         (

@@ -15,7 +15,9 @@ from asmscope.workflows.inputs import load
 DUMPS = Path(__file__).parents[2] / "dumps"
 
 
-@pytest.mark.parametrize("input", ["gemm_exp-sm_90:triton", "gemm_exp-tuned:tuned"])
+@pytest.mark.parametrize(
+    "input", ["gemm_exp-sm_90:triton", "gemm_exp-sm_90:cutile", "gemm_exp-tuned:tuned"]
+)
 def test_the_weights_make_up_for_what_is_cut(input):
     bundle = load(f"{DUMPS}/{input}", Selection(shape="8192x8192x1024"))
     subject = Subject.of(bundle.variants[0].kernels[0])

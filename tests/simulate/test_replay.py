@@ -2,10 +2,12 @@
 
 import numpy as np
 import pytest
+from assembled import assembled
 from launched import subject_of
 from zoo import DUMPS
 
-from asmscope.analysis.sync.replayed import Replayed, described_handoffs
+from asmscope.analysis.subject import Subject
+from asmscope.analysis.sync.replayed import Replayed, bad_waits, described_handoffs
 from asmscope.core.selection import Selection
 from asmscope.simulate.trace.events import Async, Exit
 from asmscope.simulate.trace.footprints import matrix
@@ -94,3 +96,24 @@ def test_handoffs_are_counted_where_there_is_a_launch():
     found = {(x.producer, x.consumer, x.times) for x in described_handoffs(cutile("sm_100"))}
     passes = 512 // 32
     assert {("load", "mma", passes), ("mma", "load", passes), ("mma", "epilogue", 1)} <= found
+
+
+@pytest.mark.parametrize("arch", ["sm_90", "sm_100"])
+def test_a_cubin_alone_gives_the_counts_of_its_handoffs(arch):
+    def counted(subject):
+        return sorted((x.producer, x.consumer, x.times) for x in described_handoffs(subject))
+
+    whole = cutile(arch)
+    bare = Subject.of(whole.kernel)
+    vars(bare.code).update(ptx=None)
+    assert bare.ptx is None
+    assert counted(bare) == counted(whole)
+    assert bad_waits(bare) == ()
+
+
+@pytest.mark.compilers
+def test_a_wait_that_never_ends_is_found_in_a_cubin_alone():
+    kernel = subject_of("INIT smem 65; bar.sync 0; ARRIVE smem; PHASE smem 0; ret;")
+    (hang,) = bad_waits(assembled(kernel.kernel.module.ptx, "sm_100a", kernel.launch, bare=True))
+    assert hang.kind == "hang"
+    assert hang.instructions[0].opcode.startswith("SYNCS.PHASECHK")

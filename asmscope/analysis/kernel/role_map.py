@@ -22,7 +22,7 @@ _JOBS: dict[str, Job] = {
     "atomic": "atomic",
     **dict.fromkeys(("bar.sync", "barrier.cluster"), "barrier"),
 }
-_PIPELINE = ("load", "compute", "mma", "softmax", "correction", "epilogue", "store")
+_PIPELINE = ("schedule", "load", "compute", "mma", "softmax", "correction", "epilogue", "store")
 # Past this many steps in a row, their order says less than their sums.
 _MOST_IN_ORDER = 6
 

@@ -16,6 +16,7 @@ from asmscope.verify.verifier import MOST_KINDS, Verifier
 _QUICK_KINDS = 2  # of block, in a report that nobody asked to wait for
 _MOMENTS_FOR_A_WINDOW = 150_000  # a few seconds; `verify` itself takes longer
 _MOST_IN_WINDOW = 24
+_NO_PTX = "there is no PTX"
 
 NOTES: dict[Departure, str] = {
     "copy-without-fence": "An MMA or a bulk copy reads what cp.async wrote, with no proxy fence.",
@@ -98,7 +99,7 @@ def checked_of(subject: Subject) -> Checked | str:
     """A quick check, made once for each Subject; or why there is none."""
     kept: dict[str, Checked | str] = vars(subject)
     if "checked" not in kept:
-        replayed = replayed_of(subject)
+        replayed = replayed_of(subject) if subject.ptx else _NO_PTX
         kept["checked"] = replayed if isinstance(replayed, str) else Checked(replayed, _QUICK_KINDS)
     return kept["checked"]
 
@@ -110,6 +111,8 @@ def correctness_of(subject: Subject) -> Correctness:
 
 def thorough_correctness(subject: Subject) -> Correctness:
     """With the limits of `verify` itself."""
+    if subject.ptx is None:
+        return unchecked(_NO_PTX)
     try:
         return Checked(Replayed(subject), MOST_KINDS).correctness
     except InputError as error:

@@ -48,21 +48,25 @@ def _starting_registers(subject: Subject) -> int | None:
 
 
 class Replayed:
-    """Raises InputError, whose message is the cause alone, if the launch cannot be traced."""
+    """Of the PTX, or else of the machine code.
+
+    Raises InputError, whose message is the cause alone, if the launch cannot be traced.
+    """
 
     def __init__(self, subject: Subject, step_limit: int = STEP_LIMIT) -> None:
-        launch, flow, listing = subject.launch, subject.ptx_flow, subject.ptx_listing
+        found = subject.in_isa("ptx") or (subject.in_isa("sass") if subject.cubin else None)
         if not subject.entry:
             raise InputError("a device function is not launched")
-        if flow is None or listing is None:
+        if found is None:
             raise InputError("there is no PTX")
-        if launch is None:
+        if (launch := subject.launch) is None:
             raise InputError("its launch is not known: give one with --launch FILE")
+        flow, listing = found
         if not flow.function.instructions:
             raise InputError("it has no instructions")
         self.subject, self.flow, self.functions = subject, flow, listing.functions
         registers = _starting_registers(subject)
-        self.tracer = Tracer(flow, self.functions, launch, registers, step_limit)
+        self.tracer = Tracer(flow, self.functions, launch, registers, step_limit, subject.cubin)
 
     @cached_property
     def log(self) -> Log:
@@ -217,11 +221,8 @@ def replayed_of(subject: Subject) -> Replayed | str:
 
 def bad_waits(subject: Subject) -> tuple[Hazard, ...]:
     """Plain block barriers cannot hang, so a kernel that has no others is not replayed."""
-    code = (
-        (each for x in subject.ptx_listing.functions for each in x.instructions)
-        if subject.ptx_listing
-        else ()
-    )
+    listing = subject.ptx_listing or subject.sass_listing
+    code = (each for x in (listing.functions if listing else ()) for each in x.instructions)
     if not any(map(_can_hang, code)) or isinstance(replayed := replayed_of(subject), str):
         return ()
     faults = (each for each in replayed.log.faults if each.kind in ("hang", "schedule", "barrier"))

@@ -1,16 +1,16 @@
 """Barriers, who signals and who waits on each, and the hand-offs between roles.
 
-With no launch, a signal and a wait pair if their addresses can be equal, and two things are
+With no launch, a signal and a wait pair if their addresses can be equal, and three things are
 assumed. A word at a fixed place in shared memory is written only by stores that name that place,
-which is how Triton passes its workers their orders. And an expression of an unbounded counter,
+which is how Triton passes its workers their orders. An expression of an unbounded counter,
 such as `k % 3`, is a ring if it gives at most 64 values over about 200 trial counts, none
-negative.
+negative. And a ring of no known size runs up to the next mbarrier at which something else starts.
 """
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import count, pairwise, takewhile
 from math import gcd
 from typing import TYPE_CHECKING, Literal
 
@@ -30,6 +30,7 @@ Kind = Literal["mbarrier", "named"]
 _OWN_BLOCK = (1 << 24) - 1
 _NAMED_BARRIERS = 16
 _LARGEST_RING = 64
+_SASS_PLACES = range(1024, _OWN_BLOCK, 8)  # of an mbarrier; the first kilobyte is the driver's
 
 
 @dataclass(frozen=True)
@@ -79,19 +80,40 @@ class Handoff:
 
 def find_uses(ranges: "Ranges") -> tuple[Use, ...]:
     initialised = _initialised(ranges)
-    uses = (_use(ranges, *each, initialised) for each in enumerate(ranges.instructions))
-    return tuple(use for use in uses if use)
+    found = (_use(ranges, *each, initialised) for each in enumerate(ranges.instructions))
+    uses = [use for use in found if use]
+    return tuple(_with_open_rings(uses, ranges, initialised) if initialised else uses)
 
 
 def _initialised(ranges: "Ranges") -> set[int] | None:
-    """Where mbarriers are. SASS reuses registers, so an address may seem to take stray values."""
-    code = ranges.instructions if ranges.cells.function.isa == "sass" else ()
-    found = [
-        ranges.of(index, ranges.cells.barrier(each))
-        for index, each in enumerate(code)
-        if each.effects.sync == "manage" and each.operands
-    ]
+    """Where mbarriers are."""
+    code = enumerate(ranges.instructions)
+    named = ((at, ranges.cells.barrier(each)) for at, each in code if each.effects.sync == "manage")
+    found = [ranges.of(index, address) for index, address in named if address]
     return {x & _OWN_BLOCK for each in found for x in each or ()} if found and all(found) else None
+
+
+def _with_open_rings(uses: list[Use], ranges: "Ranges", initialised: set[int]) -> list[Use]:
+    """Finds the rings whose size is known only at run time."""
+    from asmscope.flow.values.ranges import FirstStages
+
+    stages, names, begun = FirstStages(ranges.cells, ranges.threads), ranges.cells.names, {}
+    for use in (each for each in uses if each.kind == "mbarrier" and not each.barrier):
+        values = stages.of(use.index, ranges.cells.barrier(ranges.instructions[use.index])) or ()
+        if len(first_two := sorted({each & _OWN_BLOCK for each in values} & initialised)) == 2:
+            begun[use] = first_two
+    starts = {_located(frozenset(each[:1]), names) for each in begun.values()}
+    barriers = (each.barrier for each in uses if each.barrier)
+    starts |= {replace(each, places=frozenset({min(each.places)})) for each in barriers}
+
+    def goes_on(address: int) -> bool:
+        return address in initialised and _located(frozenset({address}), names) not in starts
+
+    def ring(first: int, second: int) -> Barrier | None:
+        later = takewhile(goes_on, count(2 * second - first, second - first))
+        return _located(frozenset({first, second, *later}), names)
+
+    return [replace(x, barrier=ring(*begun[x])) if x in begun else x for x in uses]
 
 
 def _use(
@@ -108,8 +130,10 @@ def _use(
     if effect == "tidies":
         return None
     addresses = ranges.of(index, ranges.cells.barrier(instruction))
-    if addresses and initialised:
-        addresses = frozenset(x for x in addresses if x & _OWN_BLOCK in initialised)
+    if addresses and instruction.isa == "sass":
+        # Registers are reused, so an address may seem to take stray values.
+        possible = initialised or _SASS_PLACES
+        addresses = frozenset(x for x in addresses if x & _OWN_BLOCK in possible)
     waits = instruction.effects.sync == "poll"
     return Use(index, "mbarrier", _located(addresses, ranges.cells.names), not waits, waits)
 

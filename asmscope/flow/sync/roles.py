@@ -23,7 +23,7 @@ from asmscope.isa.sass import families
 ALL = "all"
 IDLE = "idle"
 # What a role is called after: the first of these that it does.
-_JOBS = ("mma", "softmax", "correction", "epilogue", "load", "store", "compute")
+_JOBS = ("mma", "softmax", "correction", "epilogue", "schedule", "load", "store", "compute")
 _FEW_EXPS = 4  # a factor for each row, as against a tile of scores
 _ARITHMETIC = frozenset({"fma", "add", "sub", "mul", "mad", "div", "max", "min"})
 
@@ -142,6 +142,8 @@ def _job_of(instruction: Instruction) -> str | None:
         return "mma"
     if not classes.isdisjoint(("tcgen05.ld", "exp")):
         return "epilogue"
+    if "takes-work" in classes:
+        return "schedule"
     if "tma" in classes:
         return "load" if "shared" in instruction.effects.writes else "store"
     if not classes.isdisjoint(("async-copy", "global-load", "generic-load")):

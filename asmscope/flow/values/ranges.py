@@ -31,6 +31,10 @@ _PROBES = frozenset([*range(130), *(2654435761 * number % (1 << 31) for number i
 _UNTAKEN = lanewise.constant(1 << 63)
 _OLD = "old value"  # of a register that is written under a guard
 _CELL_LOADS = frozenset({"shared-load", "local-load"})
+_STAGE = "stage"
+_STRIDES = dict.fromkeys(("shl", "SHF", "LEA"), (3, 4)) | dict.fromkeys(
+    ("mul", "mad", "IMAD"), (8, 16)
+)
 _BOOLEAN = frozenset({0, 1})
 # These change how an address is spelt, or whose block it names, and not its offset.
 _TRANSPARENT = frozenset({"cvta", "mapa", "shfl"})
@@ -240,6 +244,21 @@ class Ranges:
         if writer.isa == "sass" or source.is_phi:
             return writer.isa == "sass" and "P" in source.register
         return writer.mnemonic == "setp" or writer.opcode.endswith(".pred")
+
+
+class FirstStages(Ranges):
+    """Takes whatever is multiplied by the size of an mbarrier, or of a pair, to be 0 or 1."""
+
+    def __init__(self, cells: SharedCells, threads: int) -> None:
+        super().__init__(cells, threads)
+        self._sets[_STAGE] = _BOOLEAN
+
+    def _inputs(self, index: int, names: Iterable[str]) -> dict[str, Source]:
+        writer = self.instructions[index]
+        factors = _STRIDES.get(writer.mnemonic.removeprefix("U"), ())
+        numbers = (each.value for each in writer.sources if isinstance(each, Immediate))
+        scaled = names_in(writer.sources[0]) if next(numbers, None) in factors else ()
+        return super()._inputs(index, names) | dict.fromkeys(scaled, _STAGE)
 
 
 def _distinct(value: Lanes) -> Values:

@@ -2,10 +2,14 @@ from itertools import pairwise
 from pathlib import Path
 
 import pytest
+from assembled import assembled
 from hypothesis import given
 from hypothesis import strategies as st
-from small_kernels import ptx_flow
+from small_kernels import ptx_flow, ptx_text
 
+from asmscope.analysis.subject import Subject
+from asmscope.core.launch import Buffer, Launch
+from asmscope.core.module import Kernel, Module
 from asmscope.core.selection import Selection
 from asmscope.flow.structure import Flow
 from asmscope.isa.line_map import LineMap
@@ -217,3 +221,27 @@ def test_sass_alone_has_the_roles_and_the_hand_offs_of_its_ptx(arch):
     assert roles(flow) == roles(subject.ptx_flow)
     assert handoffs(flow) == handoffs(subject.ptx_flow)
     assert [flow.registers_of(each) for each in flow.roles[:2]] == [None, 32]
+
+
+@pytest.mark.parametrize("isa", ["ptx", pytest.param("sass", marks=pytest.mark.compilers)])
+def test_a_ring_whose_size_is_an_argument_ends_where_the_next_begins(isa):
+    """Five full barriers, five empty ones, and one that is used alone."""
+    starts = "".join(f"mbarrier.init.shared.b64 [smem+{8 * at}], 1;" for at in range(11))
+    step = "add.s32 %r1, %r1, 1; setp.ge.s32 %p3, %r1, %n; selp.b32 %r1, 0, %r1, %p3;"
+    stage = "mad.lo.s32 %r4, %r1, 8, %smem;"
+    text = ptx_text(f"""
+        {starts} bar.sync 0; mov.u32 %r1, 0; mov.u32 %r98, 0; mov.f32 %f1, 0f00000000;
+        setp.ge.u32 %p1, %t, 32; @%p1 bra USE;
+        LOAD: {stage} WAIT %r4+40; TMA %r4; {step} AGAIN LOAD; WAIT smem+80; ret;
+        USE: {stage} WAIT %r4; ex2.approx.f32 %f1, %f1; ARRIVE %r4+40; {step} AGAIN USE;
+        ARRIVE smem+80; st.global.f32 [%rd1], %f1; ret;
+    """)
+    launch = Launch("k", (1, 1, 1), (256, 1, 1), (5, Buffer()))
+    subject = Subject.of(Kernel(Module("k.ptx", text), "k", launch))
+    subject = assembled(text, "sm_100a", launch, bare=True) if isa == "sass" else subject
+    name, first = ("shared", 1024) if isa == "sass" else ("smem", 0)
+    assert handoffs(subject.in_isa(isa)[0]) == {
+        ("load", "epilogue", f"{name}+{first}..{first + 32} by 8"),
+        ("epilogue", "load", f"{name}+{first + 40}..{first + 72} by 8"),
+        ("epilogue", "load", f"{name}+{first + 80}"),
+    }
