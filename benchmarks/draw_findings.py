@@ -4,7 +4,8 @@
 
 An input is a dump, a folder that `capture` wrote, or a cubin. Advice is drawn too. An autotuner
 builds one kernel many times, so builds of one name under one input count as one kernel: it is
-drawn once, in one build, and gives at most two findings. Exits 1 if a rule failed.
+drawn once, in one build that has a launch if any has, and gives at most two findings.
+Exits 1 if a rule failed.
 """
 
 import argparse
@@ -13,6 +14,7 @@ import sys
 from collections import defaultdict
 
 from asmscope.analysis.findings.ranking import RULE_FAILED, findings_of
+from asmscope.core.names import short_name
 from asmscope.core.selection import Selection
 from asmscope.isa.model import SourceLine
 from asmscope.workflows.inputs import subjects
@@ -53,11 +55,12 @@ def main():
     for each in sorted(arguments.inputs):
         for subject in subjects([each], Selection())[0]:
             if subject.entry:
-                builds[each, subject.name].append(subject)
+                builds[each, short_name(subject.name)].append(subject)
     kernels = chance.sample(sorted(builds), len(builds))
     drawn = read = failed = 0
     while kernels and drawn < arguments.draw:
-        subject = chance.choice(builds.pop(kernels.pop()))
+        alike = builds.pop(kernels.pop())
+        subject = chance.choice([each for each in alike if each.launch] or alike)
         found = findings_of(subject)
         read += 1
         failed += any(each.reason.startswith(RULE_FAILED) for each in found.unchecked)

@@ -4,7 +4,8 @@ import os
 from collections.abc import Iterable
 from dataclasses import replace
 
-from asmscope.analysis.findings.finding import Finding, Findings, Place, Unchecked
+from asmscope.analysis.findings.finding import Finding, Findings, Unchecked
+from asmscope.analysis.findings.place import place_of
 from asmscope.analysis.rules.evidence.code import CannotCheckError, Evidence
 from asmscope.analysis.rules.registry import RULES
 from asmscope.analysis.rules.rule import Hit, Rule
@@ -87,7 +88,7 @@ def _finding(rule: Rule, hit: Hit, kernel: Evidence) -> Finding:
         rule=rule.name,
         severity="advice" if hit.advice or _is_slight(hit, kernel) else rule.severity,
         summary=hit.summary,
-        place=_place(hit, kernel.subject),
+        place=place_of(hit, kernel),
         evidence=hit.evidence,
         cause=hit.cause or rule.cause,
         fix=hit.fix or kernel.front_end.fixes.get(rule.name, rule.fix),
@@ -104,28 +105,3 @@ def _is_slight(hit: Hit, kernel: Evidence) -> bool:
     index = code.hottest(hit.indices)
     cold = kernel.simulated and code.runs(index) < _COLD * code.most_runs
     return (cold or not code.flow.work_loop_of(index)) and hit.weight < _SLIGHT * code.work
-
-
-def _place(hit: Hit, subject: Subject) -> Place:
-    if hit.code is None:
-        return Place()
-    index = hit.code.hottest(hit.indices)
-    loop, lines = hit.code.flow.work_loop_of(index), subject.line_map
-    if hit.code.isa == "ptx":
-        ptx_index: int | None = index
-        sass_index, location = next(iter(lines.made_from(index)), None), lines.ptx_location(index)
-    else:
-        ptx_index, sass_index, location = lines.origin(index), index, lines.sass_location(index)
-    source, ptx, sass = location and location.own, subject.ptx, subject.sass
-    return Place(
-        source_file=source.file if source else None,
-        source_line=source.line if source else None,
-        ptx_line=ptx.instructions[ptx_index].span.line if ptx and ptx_index is not None else None,
-        ptx_index=ptx_index,
-        sass_address=sass.instructions[sass_index].address
-        if sass and sass_index is not None
-        else None,
-        loop=loop.name if loop else None,
-        isa=hit.code.isa,
-        indices=tuple(sorted(hit.indices)),
-    )

@@ -13,14 +13,15 @@ from asmscope.isa.model import Instruction
 Way = tuple[list[int], int]  # the instructions that synchronise on the way, and the EXP
 
 
-def ways_to_exp(flow: Flow) -> list[Way]:
+def ways_to_exp(flow: Flow, every_role: bool = False) -> list[Way]:
     """With several such loops, each is read in line order, within one pass."""
     window, code = window_in(flow), flow.function.instructions
     if window.flow is None or window.flow_end is None:
         return []
     end = window.flow_end.index
     exps = (i for i, each in enumerate(code) if "exp" in each.classes)
-    loops = group_by((i for i in exps if flow.warps_of(i) == flow.warps_of(end)), flow.work_loop_of)
+    own = (i for i in exps if every_role or flow.warps_of(i) == flow.warps_of(end))
+    loops = group_by(own, flow.work_loop_of)
     ways = [_in_a_pass(code, loop.first, ends[0]) for loop, ends in loops.items() if loop]
     found = [each for each in ways if each]
     return found if len(found) > 1 else [([each.index for each in window.flow], end)]

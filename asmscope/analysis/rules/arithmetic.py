@@ -1,5 +1,6 @@
 """Arithmetic that costs far more than it looks: fp64, divisions and conversions."""
 
+import re
 from collections.abc import Iterator
 
 from asmscope.analysis.rules.evidence.code import CannotCheckError, Code, Evidence
@@ -12,6 +13,7 @@ from asmscope.isa.model import Instruction, Register
 from asmscope.isa.sass import families
 
 _FP64_COST, _DIVISION_64_COST, _IEEE_COST = 4, 70, 8
+_DIVIDES = re.compile("/|div|rcp|recip", re.IGNORECASE)
 _DIVIDES_64 = ("div.s64", "div.u64", "rem.s64", "rem.u64")
 _DIVIDES_32 = ("div.s32", "div.u32", "rem.s32", "rem.u32")
 _DIVISION_32_COST = 7  # with the reciprocal at hand; working that out takes about a dozen more
@@ -44,8 +46,8 @@ def _fp64(kernel: Evidence) -> Iterator[Hit]:
     if doubles and (widens or narrows) and not _stores_doubles(code):
         yield Hit(
             "fp32 values are computed in fp64",
-            f"{plural(len(doubles), 'fp64 instruction')}, with {len(widens):,} conversions to fp64 "
-            f"and {len(narrows):,} back",
+            f"{plural(len(doubles), 'fp64 instruction')}, with "
+            f"{plural(len(widens), 'conversion')} to fp64 and {len(narrows):,} back",
             _FP64_COST * code.runs(*doubles, *widens, *narrows),
             code,
             [*doubles, *widens, *narrows],
@@ -87,6 +89,8 @@ def _ieee_division(kernel: Evidence) -> Iterator[Hit]:
     sites += [
         i for i in code.of_class("call") if "rcp_rn" in code[i].code and "f32" in code[i].code
     ]
+    # One inside a maths function is not the author's to change.
+    sites = [i for i in sites if _DIVIDES.search(kernel.source_text(code, i) or "/")]
     for loop, indices in code.by_loop(sorted(sites)).items():
         yield Hit(
             "fp32 division is rounded exactly",
@@ -166,7 +170,7 @@ def _conversions(kernel: Evidence) -> Iterator[Hit]:
                 weight,
                 code,
                 indices,
-                faint=weight < code.work / 2,
+                faint=weight < code.work / 2 or ("narrowed" in kind and len(indices) == 1),
                 fix=_CONVERSION_FIXES[kind],
             )
 
@@ -180,8 +184,9 @@ RULES = (
         detects="fp64 arithmetic with conversions from or to fp32, in a kernel that stores no fp64 "
         "result. The rare path of sinf and cosf is left out. The fix changes the rounding, so it "
         "is advice. GeForce cards pay far more than the GPU below.",
-        cause="A double literal, argument or function promoted the expression.",
-        fix="Write literals as 0.5f, and call expf or powf rather than exp or pow.",
+        cause="A double variable, literal, cast or function promoted the expression.",
+        fix="If fp32 is precise enough here, keep to it: float variables, literals such as 0.5f, "
+        "and expf or powf in place of exp or pow.",
     ),
     Rule(
         name="division-64",
@@ -192,7 +197,8 @@ RULES = (
         "the routine for operands that fit in 32 bits; if a simulation shows that, it is advice. "
         "So is a lone division outside any loop, unless a simulation shows that it weighs.",
         cause="The GPU has no integer divider, and this divisor is not a compile-time constant.",
-        fix="Use 32-bit indices, a constant divisor, or a precomputed multiplier.",
+        fix="If the values fit, divide in 32 bits. If the divisor is fixed, make it a constant, or "
+        "pass a multiplier and a shift from the host.",
     ),
     Rule(
         name="runtime-division",
@@ -224,6 +230,7 @@ RULES = (
         "so it is advice.",
         cause="An exactly rounded quotient takes several times the instructions of an approximate "
         "one.",
-        fix="Use __fdividef or --prec-div=false, or multiply by one reciprocal.",
+        fix="If the last bits may change, use __fdividef or --prec-div=false. Where many values "
+        "share a divisor, multiply by its reciprocal.",
     ),
 )

@@ -169,7 +169,7 @@ def _before_exp(kernel: Evidence) -> Sequence[tuple[Iterable[int], int]]:
     window = find_window(kernel.subject)
     if window.flow is None or window.flow_end is None:
         raise CannotCheckError(window.reason or "the way from the MMAs to the EXP is not known")
-    return ways_to_exp((kernel.ptx if kernel.subject.ptx else kernel.sass).flow)
+    return ways_to_exp((kernel.ptx if kernel.subject.ptx else kernel.sass).flow, every_role=True)
 
 
 def _reads_product(code: Code, index: int) -> bool:
@@ -214,8 +214,10 @@ def _before_epilogue(kernel: Evidence) -> Iterator[Hit]:
     yield Hit(
         f"{plural(most, 'barrier')} before the {'EXP' if has_exp else 'stores'}, "
         + (f"{share:.1%} of the sync that runs" if kernel.simulated else often),
-        f"{len(runs):,} of the listing's {plural(len(blocking), 'barrier')} lie on the way from an "
-        "MMA" + f"; verify finds no hazard without {len(idle)}" * bool(idle),
+        f"the way from an MMA passes {len(runs):,} of the listing's "
+        f"{plural(len(blocking), 'barrier')}"
+        + f"; verify finds no hazard without {len(idle)}"
+        * bool(idle),
         _BARRIER_COST * sum(runs.values()),
         code,
         idle or own,

@@ -54,6 +54,8 @@ def _cliff(kernel: Evidence) -> Iterator[Hit]:
         if (near and ratio >= _WORTH_GAINING) or (steep and excess <= _WITHIN_REACH * cliff.used):
             proviso = ", if dynamic shared memory allows" * (assumed.dynamic_shared is not None)
             less = kernel.front_end.shared_memory_fix
+            if kernel.front_end.tiled and not kernel.code.of_class("async-copy", "tma-load"):
+                less = remedy(kernel, "smaller-tile")  # there are no stages to give up
             fewer = remedy(kernel, "fewer-registers", registers=gain.at, blocks=gain.blocks)
             if spills_of(subject):  # a lower limit would only spill more
                 fewer = remedy(kernel, "smaller-tile")
@@ -67,6 +69,13 @@ def _cliff(kernel: Evidence) -> Iterator[Hit]:
             )
     if assumed.dynamic_shared is not None:
         raise CannotCheckError(_NO_SHARED, partly=True)
+
+
+def _for_more_blocks(kernel: Evidence) -> str | None:
+    """A tile program with no product, reduction or loop has no sum to split."""
+    code = kernel.code
+    sums = code.of_class("mma", "shuffle", "redux") or code.flow.work_loops
+    return remedy(kernel, "smaller-tile") if kernel.front_end.tiled and not sums else None
 
 
 def _small_grid(kernel: Evidence) -> Iterator[Hit]:
@@ -85,11 +94,13 @@ def _small_grid(kernel: Evidence) -> Iterator[Hit]:
             work * (1 - blocks / gpu.sms),
             advice=blocks > _HALF_IDLE * gpu.sms or work < _LONG_WARP,
             faint=kernel.simulated and work < _SHORT_WARP,
+            fix=_for_more_blocks(kernel),
         )
 
 
 def _divergence(kernel: Evidence) -> Iterator[Hit]:
-    if not any(len(each) > 1 for each in kernel.code.flow.graph.successors):
+    # In a tile program, every branch of the source is the whole block's.
+    if kernel.front_end.tiled or all(len(each) < 2 for each in kernel.code.flow.graph.successors):
         return
     if not kernel.simulated and warps_are_rows(kernel):
         yield from _branches_on_lanes(kernel.code)
@@ -118,6 +129,9 @@ def _divergence(kernel: Evidence) -> Iterator[Hit]:
         often = (
             f"{(row.divergent_branches or 0) / row.executions:.0%}" if row.executions else "some"
         )
+        source = graph.block_of(branch)
+        sides = [code.runs(*_only_through(code, source.number, x)) for x in source.successors]
+        one_sided = min(sides) <= _WASTED_LANES * max(sides)
         yield Hit(
             "the lanes of a warp take different paths",
             f"the branch splits {often} of the warps that reach it; "
@@ -126,6 +140,13 @@ def _divergence(kernel: Evidence) -> Iterator[Hit]:
             code,
             [branch],
             whole_kernel=True,
+            cause="Only some lanes of a warp have work here, and the others wait for them."
+            if one_sided
+            else None,
+            fix="Share the work evenly among all lanes; or, if there is too little, give it to "
+            "neighbouring threads, so that whole warps skip it."
+            if one_sided
+            else None,
         )
     elif doubts := [row.unknown for row in rows.values() if row.divergent_branches is None]:
         raise CannotCheckError(f"some branches depend on {doubts[0]}", partly=True)
@@ -207,7 +228,8 @@ RULES = (
         detects="A grid with blocks for fewer than three quarters of the SMs of the architecture's "
         "default GPU. It is a warning below a half, if a warp runs 1,000 instructions or more.",
         cause="A block runs on one SM, so the other SMs have nothing to do.",
-        fix="Launch more blocks with less work each, or split the reduction.",
+        fix="Launch more blocks, with less work each. If one long sum is all that is left to "
+        "divide, split it over blocks and add up their parts.",
     ),
     Rule(
         name="divergence",
@@ -215,7 +237,8 @@ RULES = (
         severity="warning",
         check=_divergence,
         detects="Branches that split warps so that a fifth of all lanes are idle, in a simulation "
-        "of the launch. Code that one lane runs to issue TMA copies or MMAs is left out. From the "
+        "of the launch. Tile programs are left out, as is code that one lane runs to issue "
+        "TMA copies or MMAs. From the "
         "code alone, a branch on the lane's bits with much work on both sides is advice.",
         cause="A warp runs both sides of a branch in turn, each with some of its lanes off.",
         fix="Branch on values that a whole warp shares, or give each warp work of one kind.",

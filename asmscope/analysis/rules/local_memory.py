@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from asmscope.analysis.kernel.spills import spills_of
 from asmscope.analysis.rules.evidence.code import Code, Evidence
 from asmscope.analysis.rules.evidence.values import address_of, stored_by
-from asmscope.analysis.rules.remedies import for_registers
+from asmscope.analysis.rules.remedies import for_registers, remedy
 from asmscope.analysis.rules.rule import Hit, Rule
 from asmscope.core.text import plural
 
 _COST = 8
+_COMPILERS_ARRAY = "The source has no arrays: the compiler keeps a tile here, to index it."
 _SMALLEST_COPY = 32  # bytes: fewer may be a call's arguments
 
 
@@ -107,7 +108,7 @@ def _arrays(kernel: Evidence) -> Iterator[Hit]:
     local = [index for index in code.of_class("local-load", "local-store") if index not in spilt]
     indexed = [index for index in local if _is_indexed(code, index)]
     read = any("local-load" in code[index].classes for index in local)
-    if kernel.front_end.tiled and spilt and not indexed:
+    if kernel.front_end.tiled and not indexed:
         return  # a tile program has no arrays, and ptxas does not mark every spill
     if read and (copy := _parameter_copy(kernel, local)):
         yield copy
@@ -119,6 +120,8 @@ def _arrays(kernel: Evidence) -> Iterator[Hit]:
             _COST * code.runs(*local),
             code,
             local,
+            cause=_COMPILERS_ARRAY if kernel.front_end.tiled else None,
+            fix=remedy(kernel, "smaller-tile") if kernel.front_end.tiled else None,
         )
 
 

@@ -41,6 +41,8 @@ def _ordered_atomics(kernel: Evidence) -> Iterator[Hit]:
     code = kernel.ptx if kernel.subject.ptx else kernel.sass
     atomics = [i for i in code.of_class("atomic") if "global" in code[i].effects.writes]
     ordered = [index for index in atomics if _is_ordered(code, index)]
+    if kernel.front_end.tiled and code.isa == "ptx":  # any order but the default was chosen
+        ordered = [index for index in ordered if code[index].effects.order == "acq_rel"]
     read = {key for each in code.instructions for key in each.reads} if ordered else set()
     sums = [index for index in ordered if _only_accumulates(code, index, read)]
     for indices in group_by(sums, lambda index: code[index].source).values():

@@ -1,19 +1,28 @@
 """How a matrix product's loop gets its operands."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
 
 from asmscope.analysis.kernel.work import global_bytes
 from asmscope.analysis.rules.evidence.accesses import WIDEST, is_gather
 from asmscope.analysis.rules.evidence.code import Code, Evidence
 from asmscope.analysis.rules.evidence.values import stored_by
+from asmscope.analysis.rules.remedies import stages_of
 from asmscope.analysis.rules.rule import Hit, Rule
 from asmscope.analysis.rules.tensor_cores import drains, products_of
+from asmscope.core.grouping import group_by
 from asmscope.core.text import plural
 from asmscope.flow.cfg.loops import Loop, leaves_of
+
+if TYPE_CHECKING:
+    from asmscope.analysis.rules.evidence.footprints import Footprints
 
 _MEMORY_LATENCY = 200
 _TILE_BYTES = 16  # for each thread: less is a scale or an index
 _FIRST_WITH_ASYNC_COPIES, _FIRST_WITH_TMA = 80, 90
+_FEWEST_PASSES, _ENOUGH_STAGES = 3, 3
+_SMALLEST_COPY = 4  # bytes, for cp.async
 
 
 def _bytes(code: Code, indices: Sequence[int]) -> int:
@@ -47,6 +56,10 @@ def _exposed_loads(code: Code, loop: Loop, work: Sequence[int]) -> list[int]:
     mmas = [index for index in work if "mma" in code[index].classes]
     loads = _operand_loads(code, [*code.within(loop, code.of_class("shared-store")), *mmas])
     exposed = [i for i in code.within(loop, loads) if not any(i < each < loads[i] for each in work)]
+    if mmas and exposed:  # narrower ones beside a tile's are of its scales
+        exposed = max(
+            group_by(exposed, lambda i: code[i].opcode).values(), key=partial(_bytes, code)
+        )
     return exposed if _bytes(code, exposed) >= (_TILE_BYTES if mmas else 1) else []
 
 
@@ -67,6 +80,31 @@ def _exposed_copies(code: Code, loop: Loop, work: Sequence[int]) -> list[int]:
     return []
 
 
+def _take_turns(kernel: Evidence, code: Code, work: Sequence[int]) -> bool:
+    """Whether some warps skip a part of the product, and so can load while others multiply."""
+    launch, run = kernel.subject.launch, kernel.simulated and kernel.executed.of(code.isa)
+    if not (launch and run):
+        return False
+    name, hottest = "executions" if code.isa == "ptx" else "sass_executions", [code.hottest(work)]
+    ends = (run.sums(hottest, [warp])[name] for warp in (0, launch.warps - 1))
+    return any(each and not each[1] for each in ends)
+
+
+def _to_pipeline(kernel: Evidence, code: Code, loop: Loop, exposed: Sequence[int]) -> str | None:
+    """For a compiler that pipelines loops itself: what kept it from doing so."""
+    stages, written = stages_of(kernel), [loop.last, code.flow.graph.blocks[loop.header].start]
+    lines = [kernel.source_text(code, index) or "" for index in written]
+    if any(each.lstrip().startswith("while") for each in lines):
+        name = "while-loop"
+    elif all((code[index].effects.lane_bytes or WIDEST) < _SMALLEST_COPY for index in exposed):
+        name = "too-narrow-to-copy"
+    elif stages == 1 or "global-load" not in code[exposed[0]].classes:
+        name = "more-stages" if (stages or 1) < _ENOUGH_STAGES else "stage-every-load"
+    else:
+        name = "stage-every-load" if stages and any(lines) else ""
+    return kernel.front_end.remedies.get(name)
+
+
 def _not_pipelined(kernel: Evidence) -> Iterator[Hit]:
     code = kernel.code
     mmas, products = code.of_class("mma"), products_of(code)
@@ -80,6 +118,8 @@ def _not_pipelined(kernel: Evidence) -> Iterator[Hit]:
         waits = [i for i in code.within(loop, code.of_class("wgmma.wait")) if drains(code[i])]
         if "wgmma" in code[work[-1]].classes and not any(index > work[-1] for index in waits):
             continue
+        if kernel.passes(code, loop) < _FEWEST_PASSES or _take_turns(kernel, code, work):
+            continue
         exposed = _exposed_copies(code, loop, work)
         if exposed := exposed or (products and _exposed_loads(code, loop, work)):
             opcode = code[exposed[0]].opcode
@@ -91,6 +131,7 @@ def _not_pipelined(kernel: Evidence) -> Iterator[Hit]:
                 code,
                 exposed,
                 advice=not mmas,
+                fix=_to_pipeline(kernel, code, loop, exposed),
             )
 
 
@@ -104,22 +145,41 @@ def _no_tma(kernel: Evidence) -> Iterator[Hit]:
         return
     with_tma = code.of_class("tma-load")
     fed = {each for loop in code.by_loop(with_tma) if loop for each in loop.nest[:-1]}
-    for loop, copies in code.by_loop(sorted([*code.of_class("async-copy"), *staged])).items():
-        copies = [index for index in copies if not is_gather(code, index)]
-        # Narrow copies beside wide ones are of scales or of a transposed tile, not for TMA.
-        copies = [i for i in copies if code[i].effects.lane_bytes == WIDEST] or copies
-        feeds = loop and (code.within(loop, code.of_class("mma", "mbarrier")) or not with_tma)
-        if feeds and loop not in fed and _bytes(code, copies) >= _TILE_BYTES:
-            yield Hit(
-                "threads copy the MMA's operands, which TMA could do",
-                f"{len(copies):,} {code[copies[0]].mnemonic} a pass move {_bytes(code, copies):,} "
-                f"bytes a "
-                f"thread; the kernel has {plural(len(with_tma), 'TMA load')}",
-                code.runs(*copies),
-                code,
-                copies,
-                advice=not kernel.front_end.prefers_tma,
-            )
+    loops = {
+        loop: [index for index in copies if not is_gather(code, index)]
+        for loop, copies in code.by_loop(sorted([*code.of_class("async-copy"), *staged])).items()
+        if loop and loop not in fed and kernel.passes(code, loop) >= _FEWEST_PASSES
+        if code.within(loop, code.of_class("mma", "mbarrier")) or code.flow.specialised
+    }
+    seen = kernel.footprints(code, [i for each in loops.values() for i in each if code.runs(i)])
+    found = [_for_tma(kernel, seen, copies) for copies in loops.values()]
+    if found := [each for each in found if _bytes(code, each) >= _TILE_BYTES]:
+        copies = max(found, key=lambda each: code.runs(*each))
+        yield Hit(
+            "threads copy the tiles of an MMA's loop, which TMA could do",
+            f"{len(copies):,} {code[copies[0]].mnemonic} a pass move {_bytes(code, copies):,} "
+            f"bytes a thread; the kernel has {plural(len(with_tma), 'TMA load')}",
+            sum(code.runs(*each) for each in found),
+            code,
+            copies,
+            advice=not kernel.front_end.prefers_tma,
+        )
+
+
+def _for_tma(kernel: Evidence, seen: "Footprints | None", copies: Sequence[int]) -> list[int]:
+    """Those that take a box with aligned rows, each byte once: no scale, and no window."""
+    code, kept = kernel.code, list[int]()
+    # Narrow copies beside wide ones are of scales or of a transposed tile.
+    copies = [i for i in copies if code[i].effects.lane_bytes == WIDEST] or copies
+    for alike in group_by(copies, lambda i: (code[i].source, seen and seen.buffer(i))).values():
+        tile = seen and seen.of(alike)
+        # With no addresses, only a wide copy shows that the rows are aligned.
+        alignment = tile.row_alignment if tile else code[alike[0]].effects.lane_bytes
+        # A compiler that would have used TMA may have been stopped by just that.
+        aligned = alignment == WIDEST or kernel.front_end.prefers_tma
+        if aligned and (not tile or (tile.is_box and tile.repeats < 2)):
+            kept += alike
+    return sorted(kept)
 
 
 RULES = (
@@ -131,7 +191,7 @@ RULES = (
         detects="A loop with MMAs, on sm_80 or later, that loads or copies a tile and waits for it "
         "with no MMA in between. It is advice for a product on the FMA units, and for "
         "asynchronous copies in a loop with no product.",
-        cause="The next tile is not fetched while this one is multiplied.",
+        cause="The next tile is not fetched while this one is worked on.",
         fix="Copy tiles ahead with cp.async or TMA into two or more buffers, and "
         "wait for the oldest only.",
     ),
@@ -143,7 +203,7 @@ RULES = (
         detects="A kernel with MMAs, on sm_90 or later, in whose loop threads move tiles from "
         "global to shared memory. cuTile uses TMA wherever it can, so there it is a warning; "
         "elsewhere it is a choice, and advice, and a kernel that has TMA loads is left out. So are "
-        "gathers.",
+        "gathers, vectors of scales, and tiles that are no box with 16-byte aligned rows.",
         cause="TMA needs a descriptor: a unit inner stride, and 16-byte aligned rows.",
         fix="Copy tiles with cp.async.bulk.tensor and a CUtensorMap.",
     ),

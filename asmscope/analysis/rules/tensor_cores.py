@@ -9,9 +9,9 @@ from itertools import pairwise
 from math import inf
 
 from asmscope.analysis.rules.evidence.code import CannotCheckError, Code, Evidence
-from asmscope.analysis.rules.evidence.in_flight import obstacles
+from asmscope.analysis.rules.evidence.in_flight import obstacles, rewrites_operand, uses_accumulator
 from asmscope.analysis.rules.evidence.values import Varies, address_of
-from asmscope.analysis.rules.remedies import for_registers, register_ceiling, remedy
+from asmscope.analysis.rules.remedies import for_registers, register_ceiling, remedy, stages_of
 from asmscope.analysis.rules.rule import Hit, Rule
 from asmscope.core.text import plural
 from asmscope.flow.cfg.loops import Loop
@@ -19,7 +19,7 @@ from asmscope.isa.model import Immediate, Instruction
 
 _INTEGERS = {"s8", "u8", "S8", "U8"}
 _MMA_LATENCY = 32
-_FEWEST_FMAS = 8
+_FEWEST_FMAS, _FEWEST_PASSES = 8, 3
 _FIRST_WITH_TENSOR_CORES = 70
 _SERIALISED = re.compile(
     r"\((C75\d\d)\)[^\n]*?serialized due to ([^\n]*?) (?:in|for) (?:the )?function '(.*?)'"
@@ -70,7 +70,7 @@ def _why_serialised(kernel: Evidence, told: str | None) -> tuple[str | None, str
         cause = "The kernel calls a function." if calls else "It has run out of registers."
     if calls or starved:
         return cause, remedy(kernel, "no-calls") if calls else for_registers(kernel)
-    return cause if told else None, None
+    return (cause, None) if told else (None, kernel.front_end.remedies.get("reason-unknown"))
 
 
 def _serialised(kernel: Evidence) -> Iterator[Hit]:
@@ -80,13 +80,16 @@ def _serialised(kernel: Evidence) -> Iterator[Hit]:
     mmas = code.of_class("wgmma")
     told = next((m for m in _SERIALISED.finditer(log) if m[3] == kernel.subject.name), None)
     cause, fix = _why_serialised(kernel, told[2] if told else None)
+    # As it serialises them, ptxas gives the MMAs the lines of the code around.
+    written = kernel.ptx if kernel.subject.ptx else code
+    placed = written if written[written.of_class("wgmma")[0]].source else code
     yield Hit(
         "ptxas waits for each wgmma before it starts the next",
         f"{plural(len(mmas), 'MMA')}, each with its own full wait"
         + (f"; ptxas said {told[1]}" if told else ""),
         _MMA_LATENCY * code.runs(*mmas),
-        code,
-        mmas,
+        placed,
+        placed.of_class("wgmma"),
         cause=cause,
         fix=fix,
     )
@@ -100,7 +103,9 @@ def _drained(kernel: Evidence) -> Iterator[Hit]:
         return
     for loop, mmas in code.by_loop(code.of_class("wgmma", "tcgen05.mma")).items():
         # A softmax or a store between the MMAs needs their results at every step.
-        if loop is None or code.within(loop, code.of_class("exp", "global-store")):
+        if loop is None or code.within(loop, code.of_class("exp", "global-store", "tma-store")):
+            continue
+        if kernel.passes(code, loop) < _FEWEST_PASSES:
             continue
         if len(code.within(loop, code.of_class("mma"))) > len(mmas):
             continue  # a loop over tiles, whose epilogue must wait
@@ -116,15 +121,30 @@ def _drained(kernel: Evidence) -> Iterator[Hit]:
                 _MMA_LATENCY * code.runs(*waits),
                 code,
                 waits,
-                # A compiler that pipelines the loop itself keeps it safe.
-                fix=kernel.front_end.fixes.get("mma-drained") or _safe_overlap(code, loop, mmas),
             )
-            whole = "wgmma" in code[mmas[0]].classes and _INTEGERS & {*code[mmas[0]].modifiers}
-            if whole and (fix := kernel.front_end.remedies.get("integer-mma")):
-                hit = replace(hit, cause="The compiler waits after every integer MMA.", fix=fix)
-            yield hit
+            yield _with_remedy(kernel, hit, code, loop, mmas)
     if code.isa == "sass" and code.of_class("tcgen05.mma"):
         raise CannotCheckError("barriers are paired only in PTX, and there is none", partly=True)
+
+
+def _with_remedy(kernel: Evidence, hit: Hit, code: Code, loop: Loop, mmas: Sequence[int]) -> Hit:
+    """A compiler that pipelines the loop itself keeps it safe, and waits only for a reason."""
+    own, stages = kernel.front_end.remedies, stages_of(kernel)
+    if "accumulator-used" not in own:
+        fix = kernel.front_end.fixes.get("mma-drained") or _safe_overlap(code, loop, mmas)
+        return replace(hit, fix=fix)
+    if uses_accumulator(code, loop, mmas, moves=False):
+        name, cause = "accumulator-used", "The loop works on each product before the next."
+    elif "wgmma" in code[mmas[0]].classes and _INTEGERS & {*code[mmas[0]].modifiers}:
+        name, cause = "integer-mma", "The compiler waits after every integer MMA."
+    elif rewrites_operand(code, loop, mmas):
+        name, cause = "operand-in-registers", "Each pass overwrites the registers that hold A."
+    else:
+        name = "more-stages" if stages == 1 else "one-buffer"
+        cause = "An operand has one buffer, which each pass refills."
+    refills = code.within(loop, code.of_class("shared-store")) or stages == 1
+    unexplained = name not in own or (name == "one-buffer" and not refills)
+    return replace(hit, cause=cause, fix=own.get(name), faint=unexplained)
 
 
 def _safe_overlap(code: Code, loop: Loop, mmas: Sequence[int]) -> str:
@@ -214,16 +234,29 @@ def _is_row_by_column(code: Code, first: int, second: int) -> bool:
 
 def _on_fma(kernel: Evidence) -> Iterator[Hit]:
     code = kernel.code
-    for loop, fmas in products_on_fma(code).items():
-        if kernel.generation >= _FIRST_WITH_TENSOR_CORES:
-            yield Hit(
-                "a matrix product runs on the FMA units",
-                f"{len(fmas):,} {code[fmas[0]].mnemonic} of loaded pairs among "
-                f"{plural(code.size_of(loop), 'instruction')}",
-                code.runs(*fmas),
-                code,
-                fmas,
-            )
+    found = {
+        loop: fmas
+        for loop, fmas in products_on_fma(code).items()
+        if not kernel.front_end.tiled or _sums_over_k(code, fmas)
+    }
+    if found and kernel.generation >= _FIRST_WITH_TENSOR_CORES:
+        # The others are mostly its first or last pass, peeled off.
+        loop, fmas = max(found.items(), key=lambda each: code.runs(*each[1]))
+        yield Hit(
+            "a matrix product runs on the FMA units",
+            f"{len(fmas):,} {code[fmas[0]].mnemonic} of loaded pairs among "
+            f"{plural(code.size_of(loop), 'instruction')}",
+            sum(code.runs(*each) for each in found.values()),
+            code,
+            fmas,
+        )
+
+
+def _sums_over_k(code: Code, fmas: Sequence[int]) -> bool:
+    """Unlike the update of a state by one outer product, which no MMA can do."""
+    own = set(fmas)
+    chained = sum(not own.isdisjoint(set(code.values.writers(i)) - {i}) for i in fmas)
+    return chained > len(fmas) * (1 - 1 / _FEWEST_FMAS)
 
 
 def _rounds(code: Code) -> bool:

@@ -11,6 +11,7 @@ from functools import lru_cache, partial
 from math import gcd
 
 from asmscope.analysis.kernel.work import GLOBAL_ACCESS
+from asmscope.analysis.rules.access_causes import NO_REMEDY, UNEXPLAINED, Causes, Why
 from asmscope.analysis.rules.evidence.accesses import (
     ACCESS_NOUNS,
     WIDEST,
@@ -23,8 +24,8 @@ from asmscope.analysis.rules.evidence.accesses import (
 )
 from asmscope.analysis.rules.evidence.code import CannotCheckError, Code, Evidence
 from asmscope.analysis.rules.evidence.strides import RUN_TIME, lane_stride, warps_are_rows
-from asmscope.analysis.rules.remedies import remedy
 from asmscope.analysis.rules.rule import Hit, Rule
+from asmscope.core.grouping import group_by
 from asmscope.core.launch import WARP_SIZE
 from asmscope.core.text import listed, plural
 
@@ -33,6 +34,7 @@ _Counts = tuple[float, float]  # what one warp takes, and the ideal
 _WASTEFUL = 2  # times the ideal
 _GRAVE = 3
 _WORTH_TELLING = 0.05  # of all that a warp runs, for what is not grave
+_SMALL_PART = 0.02  # of a kernel's global requests or sectors
 _ACCESS_COST = 4
 _SECTOR_BYTES, _WORD = 32, 4
 _SECTORS, _WAVEFRONTS = "global_sectors", "shared_wavefronts"
@@ -52,6 +54,7 @@ class _Fault:
     narrow: Narrowness | None = None
     sectors: _Counts | None = None
     wavefronts: _Counts | None = None
+    why: Why = UNEXPLAINED
 
 
 def _total(counts: Iterable[_Counts | None]) -> _Counts | None:
@@ -134,19 +137,46 @@ def _is_dense(kernel: Evidence, group: Group) -> bool:
     return not ideal or not (repeats or sectors * (group.size or _WORD) > WIDEST * ideal)
 
 
-def _to_widen(kernel: Evidence, fault: _Fault) -> str:
-    """A launch tells a tile compiler what divides by 16, so that may not be what is lacking."""
-    subject, tiled = kernel.subject, kernel.front_end.tiled
-    if tiled and fault.narrow == "single":
-        return remedy(kernel, "wider-tile")
-    told = tiled and subject.kernel.module.build.assumptions and subject.launch
-    sizes = [each for each in told.args if isinstance(each, int)] if told else []
-    if told and all(size <= 1 or size % WIDEST == 0 for size in sizes):
-        assumed = subject.kernel.module.build.assumptions.values()
-        untold = sum(size > 1 for size in sizes) > sum("multiple of" in each for each in assumed)
-        own = kernel.front_end.remedies.get("untold-size") if untold else None
-        return own or remedy(kernel, "plainer-indices")
-    return kernel.front_end.fixes.get(RULES[0].name, RULES[0].fix)
+def _explained(kernel: Evidence) -> Iterator[_Fault]:
+    """A copy may be wrong in global memory for one reason, and in shared memory for another."""
+    for code, faults in group_by(_faults(kernel), lambda each: each.group.code).items():
+        told = [each for each in faults if not _is_slight(kernel, each)]
+        causes = Causes(kernel, code, [x.group for x in told if not _transposes(kernel, x)])
+        for each in faults:
+            if _transposes(kernel, each):
+                yield each
+            elif each not in told:
+                yield replace(each, why=NO_REMEDY)
+            else:
+                if each.wavefronts:
+                    yield _Fault(
+                        each.group, None, None, each.wavefronts, causes.of_shared(each.group)
+                    )
+                if each.narrow or each.sectors:
+                    why = causes.of_global(each.group, each.narrow, bool(each.sectors))
+                    narrow = each.narrow if why.widens else None
+                    yield _Fault(each.group, narrow, each.sectors, None, why)
+
+
+def _is_slight(kernel: Evidence, fault: _Fault) -> bool:
+    """Whether it is a small part of the kernel's global accesses."""
+    if fault.narrow == "busy":
+        return True
+    if fault.wavefronts or not kernel.simulated:
+        return False
+    requests, sectors = _traffic(kernel, fault.group.code)
+    if fault.sectors and fault.sectors[0] - fault.sectors[1] >= _SMALL_PART * sectors:
+        return False
+    return not fault.narrow or fault.group.code.runs(*fault.group.indices) < _SMALL_PART * requests
+
+
+@lru_cache(maxsize=2)
+def _traffic(kernel: Evidence, code: Code) -> tuple[float, float]:
+    """The requests and the sectors of one warp, with TMA's bytes as sectors too."""
+    sums = kernel.executed.closest.sums()
+    (sectors, _), (copied, _) = (sums[name] or (0, 0) for name in (_SECTORS, "tma_bytes"))
+    requests = code.runs(*code.of_class(*GLOBAL_ACCESS))
+    return requests, (sectors + copied / _SECTOR_BYTES) / kernel.warps
 
 
 def _are_same(kernel: Evidence, written: Group, made: Group) -> bool:
@@ -162,9 +192,9 @@ def _are_same(kernel: Evidence, written: Group, made: Group) -> bool:
 def _causes(kernel: Evidence) -> list[tuple[_Fault, Hit]]:
     """Groups of one loop that are wrong in the same way are taken to have one cause."""
     alike = defaultdict(list)
-    for each in _faults(kernel):
+    for each in _explained(kernel):
         ways = each.narrow, bool(each.sectors), bool(each.wavefronts), _transposes(kernel, each)
-        alike[each.group.code, each.group.loop, each.group.size, ways].append(each)
+        alike[each.group.code, each.group.loop, each.group.size, ways, each.why].append(each)
     causes = []
     for faults in alike.values():
         indices = [index for each in faults for index in each.group.indices]
@@ -173,6 +203,7 @@ def _causes(kernel: Evidence) -> list[tuple[_Fault, Hit]]:
             faults[0].narrow,
             _total(each.sectors for each in faults),
             _total(each.wavefronts for each in faults),
+            faults[0].why,
         )
         causes.append((whole, _hit(kernel, whole, [each.group for each in faults])))
     return causes
@@ -224,13 +255,7 @@ def _hit(kernel: Evidence, fault: _Fault, groups: Sequence[Group]) -> Hit:
         fix = f"Store {listed(tensors) or 'this operand'} with K contiguous (for B: column-major)."
         mma = "wgmma" if kernel.code.of_class("wgmma") else "tcgen05.mma"
         return replace(hit, cause=_TRANSPOSED[mma], fix=fix)
-    # A thread that takes its own 16 bytes in pieces leaves gaps, which a wide access closes.
-    if fault.narrow and fault.sectors and fault.sectors[0] * size <= WIDEST * fault.sectors[1]:
-        return replace(hit, cause=RULES[0].cause, fix=_to_widen(kernel, fault))
-    fix = kernel.front_end.remedies.get("half-sectors", "")
-    if fix and fault.sectors and group.size == WIDEST:
-        return replace(hit, cause="Each access takes only half of a 32-byte sector.", fix=fix)
-    return hit
+    return replace(hit, cause=fault.why.cause, fix=fault.why.fix, faint=fault.why.idle)
 
 
 def _transposes(kernel: Evidence, fault: _Fault) -> bool:
@@ -250,8 +275,7 @@ def _narrow(kernel: Evidence) -> Iterator[Hit]:
         if fault.narrow:
             words = fault.narrow != "tile" and fault.group.size == _WORD
             advice = words and not (fault.sectors and kernel.simulated)
-            fix = hit.fix or _to_widen(kernel, fault)
-            yield replace(hit, advice=advice, faint=fault.narrow == "busy", fix=fix)
+            yield replace(hit, advice=advice)
 
 
 def _wasteful(
@@ -263,8 +287,10 @@ def _wasteful(
     for fault, hit in _causes(kernel):
         counts = counts_of(fault)
         grave = counts and counts[0] >= _GRAVE * counts[1]
-        if counts and (grave or hit.weight >= _WORTH_TELLING * kernel.code.work):
-            sure = grave and kernel.simulated and not is_halo(kernel, fault.group)
+        # Where the compiler lays shared memory out, the source has no sure way to mend it.
+        unsure = figure == _WAVEFRONTS and kernel.front_end.tiled and not fault.narrow
+        if counts and ((grave and not unsure) or hit.weight >= _WORTH_TELLING * kernel.code.work):
+            sure = grave and kernel.simulated and not (unsure or is_halo(kernel, fault.group))
             yield replace(hit, advice=not sure)
     if not kernel.simulated and figure in _seen_in_code(kernel):
         raise CannotCheckError(
@@ -283,7 +309,8 @@ RULES = (
         check=_narrow,
         detects="Loads, stores or copies of at most 4 bytes: four or more that a thread makes for "
         "one tile or at neighbouring addresses, or those of a kernel that only streams. Gathers "
-        "and broadcasts are left out. Coalesced 4-byte accesses in CUDA C++ are advice.",
+        "and broadcasts are left out, as are indices that a tile program cannot make contiguous. "
+        "Coalesced 4-byte accesses in CUDA C++ are advice.",
         cause="The compiler could not prove that 16 bytes are contiguous, aligned and under one "
         "mask.",
         fix="Move 16 aligned bytes at once, as a float4 or a uint4.",
@@ -297,8 +324,8 @@ RULES = (
         "a simulation of the launch. Below three times, or for a halo of wider loads, it is "
         "advice. " + _WITHOUT_A_LAUNCH,
         cause="Neighbouring threads do not access neighbouring addresses.",
-        fix="Let threadIdx.x run along the contiguous dimension, or transpose "
-        "through shared memory.",
+        fix="Have neighbouring lanes take neighbouring elements. If other accesses need the "
+        "present order, transpose through shared memory.",
     ),
     Rule(
         name="bank-conflict",
@@ -306,9 +333,10 @@ RULES = (
         severity="warning",
         check=partial(_wasteful, _WAVEFRONTS, lambda fault: fault.wavefronts),
         detects="Shared accesses that take at least twice the wavefronts that their bytes need, in "
-        "a simulation of the launch. Below three times it is advice. " + _WITHOUT_A_LAUNCH,
+        "a simulation of the launch. Below three times, or in a layout that the compiler chose, "
+        "it is advice. " + _WITHOUT_A_LAUNCH,
         cause="Threads of one warp access different words of the same one of the 32 banks.",
-        fix="Have a warp's lanes take neighbouring words. In a 2D tile, choose a row length that "
-        "puts them in different banks (tile[32][33] for columns), or swizzle.",
+        fix="Have a warp's lanes take neighbouring words. If they go down a column of a tile, "
+        "choose a row length that puts them in different banks (tile[32][33]), or swizzle.",
     ),
 )

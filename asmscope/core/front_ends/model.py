@@ -47,6 +47,8 @@ class FrontEnd:
     scratch_pointers: int = 0  # the most that its launcher passes after the user's arguments
     tiled: bool = False  # the compiler, not the programmer, gives each thread its elements
     prefers_tma: bool = False  # it uses TMA wherever it can, so code with none has a fault
+    # If it may place a loop's MMAs at a line after the loop: a pattern for a product in its source.
+    late_product: str | None = None
     tma_rounds_from: str = "0"  # the first release whose TMA descriptors may round fp32 to tf32
     # Advice in its own terms: for each rule by name, and on using less shared memory.
     fixes: Mapping[str, str] = field(default_factory=dict)

@@ -5,7 +5,7 @@ bank-conflict: Shared-memory accesses collide in their banks
   At most a warning. Shared accesses that take at least twice the wavefronts that ...
 
 Fix
-  Triton    Triton chooses this layout: try other block sizes or num_warps, or drop a transpose.
+  Triton    Triton chooses this layout, and the source cannot pad it. Other block sizes ...
 """
 
 from asmscope.analysis.findings.pages import Page, Pages

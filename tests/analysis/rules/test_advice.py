@@ -8,9 +8,14 @@ from code_edits import DUMPS
 
 from asmscope.analysis.diff.resource_changes import resource_changes
 from asmscope.analysis.findings.changes import changes_between
+from asmscope.analysis.findings.place import place_of
 from asmscope.analysis.findings.ranking import findings_of
+from asmscope.analysis.kernel.spills import spills_of
+from asmscope.analysis.rules import local_memory
 from asmscope.analysis.rules.evidence.code import Evidence
+from asmscope.analysis.rules.registry import RULES
 from asmscope.analysis.rules.remedies import for_registers, register_ceiling
+from asmscope.analysis.rules.rule import Hit
 from asmscope.analysis.subject import Subject
 from asmscope.core.front_ends import FRONT_ENDS
 from asmscope.core.selection import Selection
@@ -62,6 +67,22 @@ def test_only_the_barrier_that_can_go_is_named(tmp_path):
     assert finding.evidence.startswith("3 barriers run a pass")
 
 
+ROLE = """N:
+mma.sync.aligned.m16n8k8.row.col.f16.f16.f16.f16 {%r10,%r11}, {%r1,%r1}, {%r1}, {%r1,%r1};
+bar.sync ID, 64;
+ex2.approx.f32 %r6, %r10;
+add.u32 %r5, %r5, 1; setp.lt.u32 %p1, %r5, 8; @%p1 bra N;
+st.global.u32 [%rd2], %r6; ret;
+"""
+
+
+def test_the_barriers_before_the_exp_are_counted_in_every_role(tmp_path):
+    roles = (ROLE.replace("N", name).replace("ID", n) for name, n in (("A", "1"), ("B", "2")))
+    body = "setp.ge.u32 %p0, %r1, 64; @%p0 bra B;\n" + "".join(roles)
+    (finding,) = found(body, "sync-before-epilogue", tmp_path)
+    assert finding.summary == "1 barrier before the EXP, 100.0% of the sync that runs"
+
+
 def test_a_barrier_for_some_threads_is_no_meeting_of_the_block(tmp_path):
     body = "shr.u32 %r7, %r1, 6;\nadd.u32 %r7, %r7, 1;\nbar.sync %r7, 64;"
     (finding,) = found(body, "barriers-in-loop", tmp_path)
@@ -101,6 +122,27 @@ def test_registers_are_offered_only_where_there_is_room(threads, registers, reme
     subject = example("mma-serialised")
     subject.threads, subject.resources = threads, replace(subject.resources, registers=registers)
     assert for_registers(Evidence(subject)) == FRONT_ENDS["triton"].remedies[remedy]
+
+
+def test_a_spill_that_ptxas_did_not_mark_is_no_array_in_a_tile_program(monkeypatch):
+    subject = example("register-spill")
+    monkeypatch.setattr(local_memory, "spills_of", lambda each: spills_of(each)[::2])
+    kernel = Evidence(subject)
+    assert list(RULES["local-array"].check(kernel))
+    kernel.front_end = FRONT_ENDS["triton"]
+    assert not list(RULES["local-array"].check(kernel))
+
+
+def test_an_mma_that_cutile_places_after_its_loop_is_put_back():
+    subject = example("mma-serialised")
+    kernel = Evidence(subject)
+    mmas = kernel.ptx.of_class("wgmma")
+    file, line = kernel.ptx[mmas[0]].source
+    text = "\n" * (line - 4) + "    acc = ct.mma(a, b, acc)\n\nif last:\n    # ct.mma is done"
+    module = replace(subject.kernel.module, sources={file: text})
+    kernel = Evidence(Subject.of(replace(subject.kernel, module=module)))
+    kernel.front_end = FRONT_ENDS["cutile"]
+    assert place_of(Hit("", "", 0, kernel.ptx, mmas), kernel).source_line == line - 3
 
 
 def test_serialised_mmas_get_the_fix_for_what_ptxas_said():

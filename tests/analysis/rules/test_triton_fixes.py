@@ -1,4 +1,6 @@
-"""Fixes for Triton kernels that already do what the usual fix asks."""
+"""A fix for a Triton kernel follows from the evidence, and removes the finding."""
+
+from pathlib import Path
 
 import pytest
 
@@ -8,48 +10,90 @@ from asmscope.workflows.inputs import subjects
 
 pytestmark = pytest.mark.compilers
 
-KERNELS = """
-import triton, triton.language as tl
-
-@triton.jit(do_not_specialize=["n"])
-def untold(x, y, n):
-    at = tl.program_id(0) * 2048 + tl.arange(0, 2048)
-    tl.store(y + at, tl.load(x + at, mask=at < n), mask=at < n)
-
-@triton.jit
-def narrowing(x, y, n):
-    at = tl.program_id(0) * 2048 + tl.arange(0, 2048)
-    tl.store(y + at, tl.load(x + at).to(tl.int8))
-
-@triton.jit
-def integer_dot(x, y, n):
-    rows, k = tl.arange(0, 64), tl.arange(0, 64)
-    a, b = x + rows[:, None] * n + k[None, :], x + k[:, None] + rows[None, :] * n
-    acc = tl.zeros((64, 64), tl.int32)
-    for step in range(0, n, 64):
-        acc = tl.dot(tl.load(a + step), tl.load(b + step), acc, out_dtype=tl.int32)
-    tl.store(y + rows[:, None] * 64 + k[None, :], acc)
-"""
+SOURCE = Path(__file__).with_name("own_kernels.py")
 WORKLOAD = """
 from asmscope import Case, Tensor, Triton, Workload
-x, y = Tensor("x", "{0}", (1 << 16,)), Tensor("y", "{1}", (1 << 16,), role="output")
-call = Triton(source="own.py", function="{2}", grid=(2,), args=[x, y, 1024])
+x, y = Tensor("x", "{0}", (1 << 20,)), Tensor("y", "{1}", (1 << 20,), role="output")
+call = Triton(
+    source="own.py", function="{2}", grid=(4,), args=[x, y, {3}],
+    constants={{"N": {3}, "MENDED": {4}}},
+)
 only = Case(tensors=[x, y], variants={{"k": call}})
 workload = Workload(name="w", case=lambda n: only, shapes=[(1,)])
 """
+HALVES, PRODUCT = ("float16", "float16"), ("float16", "float32")
+
+
+@pytest.fixture
+def found(tmp_path):
+    def find(kernel, rule, n=1024, types=HALVES, mended=False):
+        (tmp_path / "own.py").write_bytes(SOURCE.read_bytes())
+        workload = tmp_path / f"w{mended}.py"
+        workload.write_text(WORKLOAD.format(*types, kernel, n, mended), encoding="utf-8")
+        (subject,), _ = subjects([str(workload)], Selection("sm_90"))
+        return [each for each in findings_of(subject).findings if each.rule == rule]
+
+    return find
 
 
 @pytest.mark.parametrize(
-    ("kernel", "types", "rule", "words"),
+    ("kernel", "n", "rule", "words"),
     [
-        ("untold", ("float16", "float16"), "narrow-access", "do_not_specialize"),
-        ("narrowing", ("float16", "int8"), "uncoalesced-access", "gave each thread 32 bytes"),
-        ("integer_dot", ("int8", "int32"), "mma-drained", "however tl.dot is written"),
+        ("untold", 8192, "narrow-access", "divides by 16, but Triton was not told"),
+        ("strided", 1, "narrow-access", "stride of the contiguous axis, make it a tl.constexpr"),
+        ("rows", 1000, "narrow-access", "make it a tl.constexpr if it divides by 8"),
+        ("rows", 1001, "narrow-access", "Pad the rows"),
+        ("small_tile", 1024, "narrow-access", "fewer warps or a longer block"),
+        ("columns", 1024, "uncoalesced-access", "second axis of the tile"),
+        ("while_dot", 1024, "loads-not-pipelined", "write it as a for loop"),
     ],
 )
-def test_the_fix_fits(kernel, types, rule, words, tmp_path):
-    (tmp_path / "own.py").write_text(KERNELS, encoding="utf-8")
-    (tmp_path / "w.py").write_text(WORKLOAD.format(*types, kernel), encoding="utf-8")
-    (subject,), _ = subjects([str(tmp_path / "w.py")], Selection("sm_90"))
-    (finding,) = (each for each in findings_of(subject).findings if each.rule == rule)
+def test_the_fix_is_the_one_that_works(kernel, n, rule, words, found):
+    (finding,) = found(kernel, rule, n)
     assert words in finding.fix
+    assert found(kernel, rule, n, mended=True) == []
+
+
+@pytest.mark.parametrize(
+    ("kernel", "types", "words"),
+    [
+        ("integer_dot", ("int8", "int32"), "however tl.dot is written"),
+        ("scaled_dot", PRODUCT, "If it cannot, the wait is needed"),
+    ],
+)
+def test_a_wait_that_the_source_may_need(kernel, types, words, found):
+    (finding,) = found(kernel, "mma-drained", types=types)
+    assert words in finding.fix
+
+
+@pytest.mark.parametrize(
+    ("kernel", "types", "rule"),
+    [
+        ("reflected", HALVES, "uncoalesced-access"),
+        ("reflected", HALVES, "narrow-access"),
+        ("reversing", HALVES, "narrow-access"),
+        ("columns", HALVES, "narrow-access"),
+        ("narrowing", ("float16", "int8"), "uncoalesced-access"),
+        ("publishing", PRODUCT, "atomic-ordering"),
+        ("state_update", ("float32", "float32"), "matmul-on-fma"),
+    ],
+)
+def test_what_the_source_cannot_change_gets_no_advice(kernel, types, rule, found):
+    assert found(kernel, rule, types=types) == []
+
+
+def test_a_row_that_is_reduced_cannot_just_shrink(found):
+    (finding,) = found("hungry", "register-spill")
+    assert finding.fix.endswith("loop over it.")
+
+
+def test_tma_is_offered_for_the_tiles_and_not_their_scales(found):
+    (finding,) = found("scaled_dot", "tma-not-used", types=PRODUCT)
+    lines = SOURCE.read_text(encoding="utf-8").split("\n")
+    assert lines[finding.place.source_line - 1].endswith("# the tiles")
+    assert "move 128 bytes a thread" in finding.evidence  # two tiles of 64 x 64 halves
+
+
+@pytest.mark.parametrize("n", [1001, 64], ids=["rows that are not aligned", "one pass"])
+def test_tma_is_not_offered_where_it_cannot_help(n, found):
+    assert found("while_dot", "tma-not-used", n, mended=True) == []

@@ -3,13 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from itertools import groupby
+from typing import Literal, NamedTuple
 
 from asmscope.analysis.kernel.work import GLOBAL_ACCESS, global_bytes
 from asmscope.analysis.rules.evidence.code import Code, Evidence
 from asmscope.analysis.rules.evidence.strides import lane_stride
 from asmscope.analysis.rules.evidence.values import Varies, address_of
-from asmscope.core.launch import Buffer
+from asmscope.core.launch import Argument, Buffer
 from asmscope.flow.cfg.loops import Loop
 from asmscope.isa.model import Symbol
 
@@ -18,6 +19,7 @@ Narrowness = Literal["adjacent", "tile", "single", "busy"]  # "busy": beside muc
 WIDEST = 16
 _FEWEST_TO_JOIN = 4
 _STREAMING = 24  # instructions for each access, in a kernel that does little else
+_BENDING = ("div", "rem", "abs", "min", "max")
 ACCESS_NOUNS = {
     "async-copy": "copies",
     "global-load": "loads",
@@ -104,27 +106,67 @@ def _adjacent(group: Group) -> list[int]:
     return sorted(joined)
 
 
+def _as_written(kernel: Evidence, group: Group) -> int | None:
+    """The PTX of the group's first access."""
+    index, lines = group.indices[0], kernel.subject.line_map
+    if group.code.isa == "ptx":
+        return index
+    return lines.origin(index) if lines.does_its_job(index) else None
+
+
+def _arguments_read(kernel: Evidence, indices: Iterable[int]) -> Iterator[tuple[str, Argument]]:
+    """By these PTX instructions, each with its parameter's name."""
+    code, ptx, launch = kernel.ptx, kernel.subject.ptx, kernel.subject.launch
+    visible = [x.name for x in ptx.parameters if "hidden" not in x.attributes] if ptx else []
+    arguments = dict(zip(visible, launch.args if launch else (), strict=False))
+    for index in indices:
+        read = address_of(code[index]) if "constant-load" in code[index].classes else None
+        if read and isinstance(read.base, Symbol) and read.base.name in arguments:
+            yield read.base.name, arguments[read.base.name]
+
+
 def pointer_of(kernel: Evidence, group: Group) -> tuple[str, str | None] | None:
     """The parameter that global accesses go through, and its tensor, if there is one choice."""
-    code, index = group.code, group.indices[0]
-    if code.isa == "sass":
-        lines = kernel.subject.line_map
-        origin = lines.origin(index) if lines.does_its_job(index) else None
-        if origin is None:
-            return None
-        code, index = kernel.ptx, origin
-    ptx, launch, address = kernel.subject.ptx, kernel.subject.launch, address_of(code[index])
-    if not (ptx and launch and address and group.size):
+    index = _as_written(kernel, group) if group.size else None
+    if index is None or not (address := address_of(kernel.ptx[index])):
         return None
-    visible = [each.name for each in ptx.parameters if "hidden" not in each.attributes]
-    arguments = dict(zip(visible, launch.args, strict=False))
-    found = set()
-    for writer in code.values.ancestors(index, address):
-        read = address_of(code[writer]) if "constant-load" in code[writer].classes else None
-        name = read.base.name if read and isinstance(read.base, Symbol) else ""
-        if isinstance(argument := arguments.get(name), Buffer):
-            found.add((name, argument.tensor))
+    read = _arguments_read(kernel, kernel.ptx.values.ancestors(index, address))
+    found = {(name, each.tensor) for name, each in read if isinstance(each, Buffer)}
     return found.pop() if len(found) == 1 else None
+
+
+class IndexInputs(NamedTuple):
+    """What goes into the address and the mask of an access."""
+
+    arguments: set[int]
+    loaded: bool
+    computed: bool  # each thread divides, clamps or folds its own index
+    held: int | None  # a thread's bytes of its tile, before ptxas unrolls any loop
+
+
+def index_inputs(kernel: Evidence, group: Group) -> IndexInputs | None:
+    """None without the PTX or the launch."""
+    index = _as_written(kernel, group)
+    if index is None or not kernel.subject.launch:
+        return None
+    code = kernel.ptx
+    access, block = code[index], code.flow.graph.block_of(index)
+    masks = access.operands[3:] if group.noun == "copies" else ()
+    uses = [(index, each) for each in (address_of(access), access.guard, *masks) if each]
+    before = code.flow.graph.predecessors[block.number]
+    if len(before) == 1:  # a mask may be a branch round it
+        last = code.flow.graph.blocks[before[0]].indices[-1]
+        uses += [(last, guard)] if (guard := code[last].guard) else []
+    made = {i for at, operand in uses for i in code.values.ancestors(at, operand)}
+    bent = (i for i in made if code[i].mnemonic in _BENDING or code[i].opcode.startswith("mul.hi"))
+    tiles = groupby(code.of_class(*GLOBAL_ACCESS), lambda i: (code[i].source, code[i].opcode))
+    tile = next((each for _, alike in tiles if index in (each := list(alike))), [])
+    return IndexInputs(
+        {each for _, each in _arguments_read(kernel, made) if isinstance(each, int)},
+        any("global-load" in code[i].classes for i in made),
+        any(code.values.varies(i, x) & Varies.THREAD for i in bent for x in code[i].sources),
+        len(tile) * (group.size or 0) if access.source else None,
+    )
 
 
 def is_gather(code: Code, index: int) -> bool:

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from asmscope.analysis.rules.evidence.frequency import (
+    ASSUMED_TRIPS,
     runs_by_depth,
     runs_simulated,
     unlikely_blocks,
@@ -26,6 +27,7 @@ from asmscope.isa.model import Instruction
 if TYPE_CHECKING:
     from asmscope.analysis.kernel.executed import Executed
     from asmscope.analysis.kernel.executed_run import Run
+    from asmscope.analysis.rules.evidence.footprints import Footprints
 
 NO_LAUNCH = "it needs the launch: a launch.json beside the code, or --launch FILE"
 
@@ -127,6 +129,27 @@ class Evidence:
         if (run := self.executed.of(code.isa)) is None:
             raise CannotCheckError("this listing was not simulated")
         return run
+
+    def footprints(self, code: Code, indices: Sequence[int]) -> "Footprints | None":
+        """None unless this listing was simulated."""
+        if not (indices and self.simulated and self.executed.of(code.isa)):
+            return None
+        from asmscope.analysis.rules.evidence.footprints import Footprints  # it imports numpy
+
+        return Footprints(self, code, indices)
+
+    def passes(self, code: Code, loop: Loop) -> float:
+        """How often a loop goes round each time that it is entered; many, if that is not known."""
+        run = self.executed.of(code.isa) if self.simulated else None
+        row = next((each for each in run.loops if each.name == loop.name), None) if run else None
+        return row.passes / row.entries if row and row.passes and row.entries else ASSUMED_TRIPS
+
+    def source_text(self, code: Code, index: int) -> str | None:
+        """An instruction's line, if the build kept its file."""
+        lines = self.subject.line_map
+        at = lines.ptx_location(index) if code.isa == "ptx" else lines.sass_location(index)
+        text = self.subject.kernel.module.sources.get(at.own.file) if at else None
+        return "".join(text.split("\n")[at.own.line - 1 : at.own.line]) if at and text else None
 
     @property
     def simulated_code(self) -> Code:

@@ -1,0 +1,48 @@
+"""Where a finding is: in the source, the PTX and the machine code."""
+
+import re
+
+from asmscope.analysis.findings.finding import Place
+from asmscope.analysis.rules.evidence.code import Code, Evidence
+from asmscope.analysis.rules.rule import Hit
+from asmscope.isa.model import SourceLine
+
+_REACH = 16  # lines from a product to the end of its loop
+
+
+def place_of(hit: Hit, kernel: Evidence) -> Place:
+    if hit.code is None:
+        return Place()
+    index, subject = hit.code.hottest(hit.indices), kernel.subject
+    loop, lines = hit.code.flow.work_loop_of(index), subject.line_map
+    if hit.code.isa == "ptx":
+        ptx_index: int | None = index
+        sass_index, location = next(iter(lines.made_from(index)), None), lines.ptx_location(index)
+    else:
+        ptx_index, sass_index, location = lines.origin(index), index, lines.sass_location(index)
+    source, ptx, sass = location and location.own, subject.ptx, subject.sass
+    return Place(
+        source_file=source.file if source else None,
+        source_line=_mended(kernel, hit.code, index, source) if source else None,
+        ptx_line=ptx.instructions[ptx_index].span.line if ptx and ptx_index is not None else None,
+        ptx_index=ptx_index,
+        sass_address=sass.instructions[sass_index].address
+        if sass and sass_index is not None
+        else None,
+        loop=loop.name if loop else None,
+        isa=hit.code.isa,
+        indices=tuple(sorted(hit.indices)),
+    )
+
+
+def _mended(kernel: Evidence, code: Code, index: int, at: SourceLine) -> int:
+    """A compiler may give the last step of a loop a line after the loop, even an empty one."""
+    call, text = kernel.front_end.late_product, kernel.subject.kernel.module.sources.get(at.file)
+    if not (call and text):
+        return at.line
+    lines = text.split("\n")[: at.line]
+    beside_mma = any(code[i].source == code[index].source for i in code.of_class("mma"))
+    wanted = [call] * (beside_mma or "wgmma.wait" in code[index].classes) + [r"\S"]
+    near = range(len(lines), max(0, len(lines) - _REACH), -1)
+    found = (n for x in wanted for n in near if re.search(x, lines[n - 1].partition("#")[0]))
+    return next(found, at.line)

@@ -1,0 +1,281 @@
+"""Why accesses are narrow, scattered or in conflict, told by the addresses that they really use."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+from asmscope.analysis.kernel.work import GLOBAL_ACCESS
+from asmscope.analysis.rules.evidence.accesses import (
+    WIDEST,
+    Group,
+    Narrowness,
+    groups_of,
+    index_inputs,
+    is_halo,
+)
+from asmscope.analysis.rules.evidence.code import Code, Evidence
+from asmscope.core.grouping import group_by
+from asmscope.core.text import listed
+
+if TYPE_CHECKING:
+    from asmscope.analysis.rules.evidence.footprints import Footprint, Footprints
+
+_SECTOR = 32
+_UNPROVEN = "The compiler could not prove that 16 bytes are contiguous, aligned and under one mask"
+
+# The cause, and the fix unless the front end has a remedy of that name.
+_WORDS = {
+    "one-each": (
+        "Each thread takes one element at a time.",
+        "Let each thread take 16 adjacent bytes with one access (a float4 or a uint4). That needs "
+        "aligned rows, and a plain access for any elements that are left over.",
+    ),
+    "pieces": (
+        "Each thread takes its adjacent bytes in several accesses.",
+        "Move {bytes} bytes with each access, as one vector. Its address must be a multiple of "
+        "{bytes}.",
+    ),
+    "long-runs": (
+        "Each thread takes {bytes} adjacent bytes, so neighbouring lanes are that far apart.",
+        "Share the row out differently: have neighbouring lanes take neighbouring pieces of 16 "
+        "bytes, with one access for each.",
+    ),
+    "halo": (
+        "These loads pick single elements from rows that wider loads also read.",
+        "Where a neighbouring lane holds the element, take it by a shuffle.",
+    ),
+    "swapped-axes": (
+        "threadIdx.x goes across the rows, and threadIdx.y along them.",
+        "Swap the parts that x and y play in the indices, and in the launch.",
+    ),
+    "own-rows": (
+        "Each thread walks along a row of its own, {bytes} bytes from the next lane's.",
+        "Have a warp read along a row together, with neighbouring lanes on neighbouring elements: "
+        "give each row to a warp, or bring a tile into shared memory in that order.",
+    ),
+    "transposing": (
+        "Lanes are {bytes} bytes apart here, and side by side in other accesses.",
+        "Give each block a 2D tile and pass it through shared memory, so that lanes run along the "
+        "rows on both sides.",
+    ),
+    "across-rows": (
+        "The block takes rows of {bytes} adjacent bytes, but a warp's lanes are spread over them.",
+        "Have neighbouring lanes take neighbouring elements of one row.",
+    ),
+    "short-rows": (
+        "A block takes only {bytes} adjacent bytes at a time, of sectors that hold 32.",
+        "If other blocks or later passes take the elements in between, take at least 32 adjacent "
+        "bytes at once, as a second axis of the tile. Or store the array with this axis "
+        "contiguous.",
+    ),
+    "picked": (
+        "Each access picks {bytes} adjacent bytes at a time from rows that the block takes whole.",
+        "If the pattern allows, access the rows once, as a dense tile, and split or join the "
+        "elements in registers. Or store the array so that the picked elements are adjacent.",
+    ),
+    "unaligned-rows": (
+        "Rows of the tile start or end at multiples of only {bytes} bytes.",
+        "Pad the rows, so that strides, offsets and mask bounds are multiples of 16 elements.",
+    ),
+    "odd-size": (
+        _UNPROVEN + ". It looks for multiples of 16, and the address or the mask is made from "
+        "{values}.",
+        "Where that is a stride or the bound of the contiguous axis, pad it to a multiple of 16.",
+    ),
+    "unit-stride": (_UNPROVEN + ". An argument in the address is 1, and it was not told.", ""),
+    "untold-size": (_UNPROVEN + ".", ""),
+    "computed-index": (
+        _UNPROVEN + ", since the index goes through a division, a clamp or the like.",
+        "If the index runs on for 16 aligned bytes at a time, compute it for the row alone, and "
+        "add a plain range for the contiguous axis. If it does not, the accesses cannot be wider.",
+    ),
+    "loaded-offset": (_UNPROVEN + ", since the address or the mask comes from memory.", ""),
+    "wider-tile": ("The tile has less than 16 adjacent bytes for each thread.", ""),
+    "plainer-indices": (_UNPROVEN + ".", ""),
+    "bank-rows": (
+        "Lanes that are {bytes} bytes apart meet in one of the 32 banks.",
+        "If they are in different rows of a tile, swizzle its columns or change its padding, "
+        "keeping wide accesses aligned. If in one row, have lanes take neighbouring words.",
+    ),
+    "reduction-banks": (
+        "The compiler passes a reduction's partial results between warps through shared memory, "
+        "in a layout of its own.",
+        "",
+    ),
+}
+
+
+class Why(NamedTuple):
+    """With no `cause` or `fix`, the rule's own serves."""
+
+    cause: str | None = None
+    fix: str | None = None
+    idle: bool = False  # the source has no way to do better
+    widens: bool = True  # the elements lie side by side, so the accesses could be wider
+
+
+UNEXPLAINED, NO_REMEDY = Why(), Why(idle=True)
+
+
+class Causes:
+    """For some groups of one listing."""
+
+    def __init__(self, kernel: Evidence, code: Code, groups: Sequence[Group]) -> None:
+        self._kernel, self._code, self._groups = kernel, code, groups
+        self._global = [i for i in code.of_class(*GLOBAL_ACCESS) if code.runs(i)]
+
+    @cached_property
+    def _footprints(self) -> "Footprints | None":
+        loops, code = {each.loop for each in self._groups}, self._code
+        tiled = self._kernel.front_end.tiled
+        near = [i for i in self._global if not tiled or code.flow.work_loop_of(i) in loops]
+        own = [index for each in self._groups for index in each.indices if code.runs(index)]
+        return self._kernel.footprints(code, [*near, *own])
+
+    def _why(self, name: str, **figures: object) -> Why:
+        cause, fix = _WORDS[name]
+        own = self._kernel.front_end
+        # The words above for threads are those of CUDA C++, and another language's come first.
+        fix = own.remedies.get(name, fix if own.tiled or "narrow-access" not in own.fixes else "")
+        apart = name in ("short-rows", "picked")
+        return Why(cause.format(**figures), fix.format(**figures) or None, widens=not apart)
+
+    def _by_array(self, indices: Sequence[int]) -> dict[object, list[int]]:
+        """Accesses of one kind, in one loop, to one allocation."""
+        seen = self._footprints
+        return {
+            (each.noun, each.loop, buffer): found
+            for each in self._joined(groups_of(self._code, indices, by_line=False))
+            for buffer, found in group_by(each.indices, seen.buffer if seen else bool).items()
+        }
+
+    @staticmethod
+    def _joined(groups: Sequence[Group]) -> list[Group]:
+        """Whatever their width."""
+        kinds = group_by(groups, lambda each: (each.noun, each.loop)).items()
+        return [
+            Group(alike[0].code, noun, None, loop, [i for each in alike for i in each.indices])
+            for (noun, loop), alike in kinds
+        ]
+
+    @cached_property
+    def _arrays(self) -> dict[object, "Footprint"]:
+        seen, arrays = self._footprints, self._by_array(self._global).items()
+        return {key: x for key, indices in arrays if seen and (x := seen.of(indices))}
+
+    def _tile_and_array(self, group: Group) -> "tuple[Footprint, Footprint] | None":
+        """What the group takes of its main array, and what all its like in the loop take."""
+        key, indices = max(self._by_array(group.indices).items(), key=lambda each: len(each[1]))
+        tile = self._footprints and self._footprints.of(indices)
+        return (tile, self._arrays.get(key, tile)) if tile else None
+
+    def of_global(self, group: Group, narrow: Narrowness | None, scattered: bool) -> Why:
+        found = self._tile_and_array(group)
+        if self._kernel.front_end.tiled:
+            return self._in_a_tile(group, narrow, scattered, found)
+        if not scattered or (narrow and not found):
+            joined = min(found[1].own, WIDEST) if found else WIDEST
+            joined = max(1 << joined.bit_length() - 1, 4 * (group.size or 1))
+            return self._why("pieces" if narrow == "adjacent" else "one-each", bytes=joined)
+        if is_halo(self._kernel, group):
+            return self._why("halo")
+        return self._among_threads(group, found[1]) if found else UNEXPLAINED
+
+    def _own_run(self, taken: "Footprint") -> Why | None:
+        """Lanes that lie side by side, each with more than one access's worth."""
+        if not (taken.is_steady and taken.sizes.max() < taken.own == taken.x_step):
+            return None
+        if taken.own > WIDEST:
+            return self._why("long-runs", bytes=taken.own)
+        return self._why("pieces", bytes=taken.own) if taken.own.bit_count() == 1 else None
+
+    def _among_threads(self, group: Group, array: "Footprint") -> Why:
+        arrays, step = self._arrays.values(), abs(array.x_step)
+        along_x = [each for each in arrays if 0 < abs(each.x_step) <= min(each.own, WIDEST)]
+        broadcast = (each for each in arrays if not each.x_step)
+        swaps = not along_x and all(abs(each.y_step) < _SECTOR for each in broadcast)
+        if swaps and any(0 < each.y_step <= each.own <= each.x_step for each in arrays):
+            return self._why("swapped-axes")
+        if array.walks and step >= _SECTOR:
+            return self._why("own-rows", bytes=f"{step:,}")
+        if why := self._own_run(array):
+            return why
+        only_moves = along_x and not self._code.of_class("shared-store", "shuffle", "mma")
+        if only_moves and step >= _SECTOR and not self._code.of_class("multiply-add"):
+            return self._why("transposing", bytes=f"{step:,}")
+        return self._why("short-rows" if array.row < _SECTOR else "across-rows", bytes=array.row)
+
+    def _in_a_tile(
+        self,
+        group: Group,
+        narrow: Narrowness | None,
+        scattered: bool,
+        found: "tuple[Footprint, Footprint] | None",
+    ) -> Why:
+        tile, array = found or (None, None)
+        if tile and array and scattered and tile.row < _SECTOR:
+            return self._why("picked" if array.row >= _SECTOR else "short-rows", bytes=tile.row)
+        if group.size == WIDEST:  # the cache serves the other half of each sector
+            return UNEXPLAINED if self._kernel.front_end.decorator else NO_REMEDY
+        if not tile:
+            return self._unproven(group, narrow, None) if narrow else UNEXPLAINED
+        # A vector that is spread over a tile is loaded in that tile's layout.
+        spread = tile.repeats >= 2 and (self._beside_wider(group) or tile.own > tile.sizes.max())
+        if spread or tile.repeats > WIDEST or tile.row < WIDEST or tile.x_step < 0:
+            return NO_REMEDY
+        return self._unproven(group, narrow, tile)
+
+    def _beside_wider(self, group: Group) -> bool:
+        near = self._code.by_loop(self._global).get(group.loop, ())
+        wide = any(self._code[index].effects.lane_bytes == WIDEST for index in near)
+        return wide or bool(self._code.of_class("mma"))
+
+    def _unproven(self, group: Group, narrow: Narrowness | None, tile: "Footprint | None") -> Why:
+        """A launch tells a tile compiler what divides by 16, so that may not be what is lacking."""
+        small = NO_REMEDY if self._beside_wider(group) else self._why("wider-tile")
+        inputs = index_inputs(self._kernel, group)
+        held = (inputs and inputs.held) or (tile and tile.held)
+        if held == group.size if held else narrow == "single":
+            return small
+        if inputs is None:
+            return UNEXPLAINED
+        if self._kernel.simulated and not (tile or inputs.loaded):
+            return NO_REMEDY  # the simulation never came this far
+        odd = [f"{each:,}" for each in sorted(inputs.arguments) if each > 1 and each % WIDEST]
+        if tile and tile.row_alignment < WIDEST:
+            regular = not inputs.computed or (odd and tile.is_box)
+            return self._why("unaligned-rows", bytes=tile.row_alignment) if regular else NO_REMEDY
+        if 1 in inputs.arguments and "unit-stride" in self._kernel.front_end.remedies:
+            return self._why("unit-stride")
+        if inputs.arguments and self._is_untold():
+            return self._why("untold-size")
+        if odd:
+            return self._why("odd-size", values=listed(odd), elements=WIDEST // (group.size or 1))
+        if inputs.computed or inputs.loaded:
+            return self._why("computed-index" if inputs.computed else "loaded-offset")
+        return self._why("plainer-indices")
+
+    def _is_untold(self) -> bool:
+        """Whether more of the arguments divide by 16 than the compiler was told of."""
+        subject = self._kernel.subject
+        assumed = subject.kernel.module.build.assumptions.values()
+        sizes = [x for x in subject.launch.args if isinstance(x, int)] if subject.launch else []
+        told = sum("multiple of" in each for each in assumed)
+        return bool(assumed) and sum(each % WIDEST == 0 for each in sizes) > told
+
+    def of_shared(self, group: Group) -> Why:
+        code, seen = self._code, self._footprints
+        alike = (x for x in self._groups if (x.noun, x.loop) == (group.noun, group.loop))
+        own = seen and seen.of(group.indices, shared=True)
+        # A copy also takes further passes where its lanes read from many lines.
+        if own and group.noun == "copies" and not own.collision:
+            return NO_REMEDY
+        if self._kernel.front_end.tiled:
+            line = code[group.indices[0]].source
+            reduces = line and any(code[i].source == line for i in code.of_class("shuffle"))
+            return self._why("reduction-banks") if reduces else UNEXPLAINED
+        both = seen and seen.of((index for each in alike for index in each.indices), shared=True)
+        if not (own and both and own.collision):
+            return UNEXPLAINED
+        rows = self._why("bank-rows", bytes=f"{own.collision:,}")
+        return self._own_run(own) or self._own_run(both) or rows

@@ -1,0 +1,129 @@
+"""Triton kernels whose faults look alike and need different fixes. MENDED applies the fix."""
+
+import triton
+import triton.language as tl
+
+
+@triton.jit
+def span(SIZE: tl.constexpr):
+    return tl.program_id(0) * SIZE + tl.arange(0, SIZE)
+
+
+@triton.jit(do_not_specialize=["n"])
+def untold(x, y, n, N: tl.constexpr, MENDED: tl.constexpr):
+    at = span(2048)
+    mask = at < (N if MENDED else n)
+    tl.store(y + at, tl.load(x + at, mask=mask), mask=mask)
+
+
+@triton.jit(do_not_specialize=["n"])
+def strided(x, y, n, N: tl.constexpr, MENDED: tl.constexpr):
+    at = span(2048) * (N if MENDED else n)
+    tl.store(y + at, tl.load(x + at))
+
+
+@triton.jit
+def rows(x, y, n, N: tl.constexpr, MENDED: tl.constexpr):
+    length = (N + 7) // 8 * 8 if MENDED else n
+    at = tl.arange(0, 1024)
+    row = tl.program_id(0) * length + at
+    tl.store(y + row, tl.load(x + row, mask=at < length), mask=at < length)
+
+
+@triton.jit
+def small_tile(x, y, n, N: tl.constexpr, MENDED: tl.constexpr):
+    SIZE: tl.constexpr = 1024 if MENDED else 128
+    total = tl.zeros((SIZE,), tl.float32)
+    for step in range(0, n * 16, SIZE):
+        total += tl.load(x + step + span(SIZE))
+    tl.store(y + span(SIZE), total)
+
+
+@triton.jit
+def columns(x, y, n, N: tl.constexpr, MENDED: tl.constexpr):
+    at = tl.arange(0, 512)[:, None] * n + span(32 if MENDED else 1)[None, :]
+    tl.store(y + at, tl.load(x + at))
+
+
+@triton.jit
+def reflected(x, y, n, N: tl.constexpr, MENDED: tl.constexpr):
+    at = span(512)
+    column = 47 - tl.abs(47 - tl.abs(at % 50 - 1))
+    tl.store(y + at, tl.load(x + at // 50 * 48 + column))
+
+
+@triton.jit
+def reversing(x, y, n, N: tl.constexpr, MENDED: tl.constexpr):
+    tl.store(y + span(1024), tl.load(x + 65535 - span(1024)))
+
+
+@triton.jit
+def narrowing(x, y, n, N: tl.constexpr, MENDED: tl.constexpr):
+    tl.store(y + span(2048), tl.load(x + span(2048)).to(tl.int8))
+
+
+@triton.jit
+def publishing(x, y, n, N: tl.constexpr, MENDED: tl.constexpr):
+    tl.atomic_add(y, 1.0, sem="release")
+
+
+@triton.jit
+def state_update(x, y, n, N: tl.constexpr, MENDED: tl.constexpr):
+    row, column = tl.arange(0, 32)[:, None], tl.arange(0, 512)[None, :]
+    state = tl.load(y + row * 512 + column)
+    for _ in range(n):
+        state += tl.load(x + row) * tl.load(x + 32 + column)
+        x += 32
+    tl.store(y + row * 512 + column, state)
+
+
+@triton.jit
+def operands(x, n):
+    at = tl.arange(0, 64)
+    return x + at[:, None] * n + at[None, :], x + at[:, None] + at[None, :] * n
+
+
+@triton.jit
+def result(y, acc):
+    tl.store(y + tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)[None, :], acc)
+
+
+@triton.jit
+def integer_dot(x, y, n, N: tl.constexpr, MENDED: tl.constexpr):
+    a, b = operands(x, n)
+    acc = tl.zeros((64, 64), tl.int32)
+    for step in range(0, n, 64):
+        acc = tl.dot(tl.load(a + step), tl.load(b + step), acc, out_dtype=tl.int32)
+    result(y, acc)
+
+
+@triton.jit
+def scaled_dot(x, y, n, N: tl.constexpr, MENDED: tl.constexpr):
+    a, b = operands(x, n)
+    acc = tl.zeros((64, 64), tl.float32)
+    for step in tl.range(0, n, 64, num_stages=3):
+        scale = tl.load(y + step + tl.arange(0, 64))  # the scales
+        left = tl.load(a + step)  # the tiles
+        acc += tl.dot(left, tl.load(b + step)) * scale[None, :]  # the tiles
+    result(y, acc)
+
+
+@triton.jit
+def while_dot(x, y, n, N: tl.constexpr, MENDED: tl.constexpr):
+    a, b = operands(x, n)
+    acc, step = tl.zeros((64, 64), tl.float32), 0
+    if MENDED:
+        for each in range(0, n, 64):
+            acc = tl.dot(tl.load(a + each), tl.load(b + each), acc)
+    else:
+        while step < n:
+            acc = tl.dot(tl.load(a + step), tl.load(b + step), acc)
+            step += 64
+    result(y, acc)
+
+
+@triton.jit
+def hungry(x, y, n, N: tl.constexpr, MENDED: tl.constexpr):
+    row = tl.load(x + span(32768)).to(tl.float32)
+    row = tl.exp(row - tl.max(row))
+    tl.store(y + span(32768), row / tl.sum(row))

@@ -1,0 +1,51 @@
+// Scattered and conflicting accesses that need different fixes. MENDED applies the fix.
+#define KERNEL extern "C" __global__ void
+#define X (blockIdx.x * blockDim.x + threadIdx.x)
+#define Y (blockIdx.y * blockDim.y + threadIdx.y)
+
+KERNEL pairs(const float* x, float* y, int n) {
+  int at = 2 * (Y * n + X);
+  float2 v = MENDED ? *(const float2*)(x + at) : make_float2(x[at], x[at + 1]);
+  y[at / 2] = v.x * v.y;
+}
+KERNEL long_runs(const float4* x, float4* y, int n) {
+  for (int j = 0; j < 2; ++j) {
+    int at = 2 * (Y * n + blockIdx.x * 32) + (MENDED ? 32 * j + threadIdx.x : 2 * threadIdx.x + j);
+    y[at] = x[at];
+  }
+}
+KERNEL swapped(const float* x, float* y, int n) {
+  int row = blockIdx.x * 32 + (MENDED ? threadIdx.y : threadIdx.x);
+  int column = blockIdx.y * 32 + (MENDED ? threadIdx.x : threadIdx.y);
+  y[row * n + column] = x[row * n + column];
+}
+KERNEL row_sums(const float* x, float* y, int n) {
+  float sum = 0;
+  int thread = threadIdx.y * 32 + threadIdx.x;
+  for (int k = 0; k < n; ++k) sum += MENDED ? x[(threadIdx.y * n + k) * 32 + threadIdx.x] : x[thread * n + k];
+  y[thread] = sum;
+}
+KERNEL transposed(const float* x, float* y, int n) {
+#if MENDED
+  __shared__ float tile[32][33];
+  tile[threadIdx.y][threadIdx.x] = x[Y * n + X];
+  __syncthreads();
+  y[(blockIdx.x * 32 + threadIdx.y) * n + blockIdx.y * 32 + threadIdx.x] = tile[threadIdx.x][threadIdx.y];
+#else
+  y[X * n + Y] = x[Y * n + X];
+#endif
+}
+KERNEL tile_column(const float* x, float* y, int n) {
+  __shared__ float tile[32][32 + MENDED];
+  tile[threadIdx.y][threadIdx.x] = x[Y * n + X];
+  __syncthreads();
+  y[Y * n + X] = tile[threadIdx.x][threadIdx.y];
+}
+KERNEL tile_runs(const float4* x, float4* y, int n) {
+  __shared__ float4 tile[1024];
+  tile[threadIdx.y * 32 + threadIdx.x] = x[Y * n + X];
+  __syncthreads();
+  float4 a = tile[MENDED ? threadIdx.x : 2 * threadIdx.x];
+  float4 b = tile[MENDED ? threadIdx.x + 32 : 2 * threadIdx.x + 1];
+  y[Y * n + X] = make_float4(a.x + b.x, a.y + b.y, a.z + b.z, a.w + b.w);
+}
