@@ -143,6 +143,14 @@ def test_the_answer_names_what_only_one_side_has(cli, shared, fault, expected):
     assert expected in opening(cli("diff", folder / "good.cubin", folder / "bad.cubin"))
 
 
+def test_a_fault_that_both_have_is_shown_with_the_figures_of_the_worse(cli, shared):
+    good, bad = (shared / "faults" / "kernel_name_effect" / f"{x}.cubin" for x in ("good", "bad"))
+    for side, files in (("B", (good, bad)), ("A", (bad, good))):
+        said = " ".join(cli("diff", *files).out.split())
+        assert f"in both, far worse in {side}: warning register-spill" in said
+        assert "49 LDL and 49 STL" in said
+
+
 def test_two_compilers_kernels_fit_two_screens(cli):
     dump = DUMPS / "gemm_exp-sm_90"
     run = cli("diff", f"{dump}:triton", f"{dump}:cutile", "--shape", "512x512x512")

@@ -114,6 +114,7 @@ _KEYS: tuple[_Key, ...] = (
     lambda side, each: (_named(each), _code(each)),
     lambda side, each: (_named(each),),
     lambda side, each: (each.name,),
+    lambda side, each: (each.name, _settings(each)),
     lambda side, each: (each.entry or None, each.kernel.variant),
     lambda side, each: (each.entry or None,),
     lambda side, each: (),

@@ -148,23 +148,28 @@ def _counted(titles: tuple[str, str], kernels: Sequence[KernelSummary]) -> Itera
     if len(totals) < 2 or not (totals[0] and totals[1]):
         yield from _counted_in_loops(titles, kernels)
         return
+    said = list(_executed(titles, kernels, (totals[0], totals[1])))
+    yield from said
+    if said and any(kernel.executed.basis == "estimated" for kernel in kernels):
+        yield "Executions are estimated from a sample of blocks."
+
+
+def _executed(
+    titles: tuple[str, str], kernels: Sequence[KernelSummary], totals: tuple[Totals, Totals]
+) -> Iterator[str]:
     kind, a, b = "machine", totals[0].sass_executions, totals[1].sass_executions
     if not (a and b):
         kind, a, b = "PTX", totals[0].executions, totals[1].executions
     if a and b and max(a, b) >= _WORTH_SAYING * min(a, b):
         ratio = max(a, b) / min(a, b)
         yield f"{titles[b > a]} executes {ratio:.1f} times as many {kind} instructions."
-    shares = []
-    for title, kernel in zip(titles, kernels, strict=True):
-        assert kernel.executed.totals
-        if excess := " and ".join(_excess(kernel.executed.totals)):
+    for title, own in zip(titles, totals, strict=True):
+        if excess := " and ".join(_excess(own)):
             yield f"{title} takes {excess}."
-        if (share := kernel.executed.window_sync_percent) is not None:
-            shares.append(f"{share:.1f}% of the sync that {title} runs")
-    if shares:
-        yield f"Between the MMA and the EXP lie {', and '.join(shares)}."
-    if any(kernel.executed.basis == "estimated" for kernel in kernels):
-        yield "Executions are estimated from a sample of blocks."
+    shares = dict(zip(titles, (each.executed.window_sync_percent for each in kernels), strict=True))
+    if any(shares.values()):
+        said = (f"{x:.1f}% of the sync that {t} runs" for t, x in shares.items() if x is not None)
+        yield f"Between the MMA and the EXP lie {', and '.join(said)}."
 
 
 def _excess(totals: Totals) -> Iterator[str]:

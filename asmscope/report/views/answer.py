@@ -90,7 +90,7 @@ def between_rivals(
     assembled = [Text(each) for each in verdict.assembled[:1]]
     suspects = suspects_in(pair, titles.index(pace.slower) if pace.slower else None, changes)
     for side, finding in suspects:
-        if pace.slower and not _could_explain(finding, estimates):
+        if not (_could_explain(finding, estimates) if pace.slower else _worth_saying(finding)):
             continue
         lead = "What sets them apart is" + " only advice," * (finding.severity != "warning")
         lead = "The likely cause is" if pace.slower else lead
@@ -101,10 +101,18 @@ def between_rivals(
     said = list(verdict.counted[:1])
     if pace.slower and pace.slower in estimates and (limit := estimates[pace.slower].limit):
         said.append(f"By the estimate, {pace.slower} is limited by {LIMITS[limit]}.")
-    lead = "No finding explains the gap." if pace.slower else "No finding sets them apart."
+    lead = (
+        "No finding explains the gap."
+        if pace.slower
+        else "Neither has anything to mend that the other lacks."
+    )
     yield Text(" ".join((lead, *said)))
     if any(each.severity == "warning" for kernel in pair for each in kernel.findings):
         yield from _worst_finding(kernels)
+
+
+def _worth_saying(finding: Finding) -> bool:
+    return finding.severity == "warning" or has_fix(finding)
 
 
 def _could_explain(finding: Finding, estimates: Mapping[str, KernelEstimate]) -> bool:
@@ -116,10 +124,7 @@ def _could_explain(finding: Finding, estimates: Mapping[str, KernelEstimate]) ->
 
 def _worst_finding(kernels: _Kernels) -> Iterator[Text]:
     """Of each kernel's first warning, the one that most share; advice only where there is none."""
-    worth_saying = (
-        [each for each in kernel.findings if each.severity == "warning" or has_fix(each)]
-        for kernel in kernels.values()
-    )
+    worth_saying = (list(filter(_worth_saying, kernel.findings)) for kernel in kernels.values())
     firsts = [min(each, key=lambda x: x.severity != "warning") for each in worth_saying if each]
     if not firsts:
         if not any(kernel.correctness.hazards for kernel in kernels.values()):
@@ -134,7 +139,11 @@ def _worst_finding(kernels: _Kernels) -> Iterator[Text]:
         for title, kernel in kernels.items()
         if any((x.rule, x.severity) == (finding.rule, finding.severity) for x in kernel.findings)
     ]
-    where = f", in {_some(having, len(kernels))}" * (len(kernels) > 1)
+    who = _some(having, len(kernels))
+    if _MOST_NAMED < len(kernels) > len(having) > 1:  # the place is that of one of them
+        own = next(title for title in having if finding in kernels[title].findings)
+        who = f"{own} and {len(having) - 1:,} more"
+    where = f", in {who}" * (len(kernels) > 1)
     lead = "The main warning" if warnings else "There is no warning, only advice"
     yield Text(f"{lead}{where}: {_described(finding)}.", about=finding)
     yield _remedy(finding)
@@ -161,9 +170,13 @@ def _checks(kernels: _Kernels, total: int) -> Text:
     by_status = group_by(kernels, lambda title: kernels[title].correctness.status)
     said = []
     for status, titles in by_status.items():
+        if status == "incomplete" and "clean" in by_status:
+            continue
         who = f" in {_some(titles, total)}" * (total > 1)
         if status == "clean":
             who = " in either" if who == " in both" else who.replace(" in all ", " in any of the ")
+            if unfinished := by_status.get("incomplete"):
+                who += f", and the check of {_some(unfinished, total)} could not be finished"
             said.append(f"No race, hang or bad access was found{who}.")
         elif status == "incomplete":
             said.append(

@@ -81,6 +81,8 @@ def changes_section(
         worse = "B" if rule in changes.worse else "A" if rule in changes.milder else None
         prefix = f"in both, far worse in {worse}: " if worse else "in both: "
         prefix = "in B, not checked in A: " if rule in unseen else prefix
+        if worse == "A" and (in_a := [each for each in a.findings if each.rule == rule]):
+            group = grouped(in_a)[0]  # its figures are the ones that show it
         blocks += finding_blocks(group, prefix, everything or bool(worse), everything)
     if everything:
         blocks += _unchecked({"A": a, "B": b})

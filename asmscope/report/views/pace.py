@@ -119,6 +119,8 @@ def pace_of_each(kernels: _Kernels, outlook: Outlook | None) -> Pace:
         said = f"on the {outlook.gpu}, {_times(times, len(kernels))}{limited}"
         return Pace(f"Estimated, not measured: {said}.")
     at = " at this shape" * any(kernel.timings for kernel in kernels.values())
+    if not outlook and len(kernels) > 1 and any(x.launch and x.sass for x in kernels.values()):
+        return Pace(f"Nothing was timed{at}; `asmscope estimate` predicts each kernel's time.")
     why = _no_estimate(list(kernels.values()), outlook)
     return Pace(f"The speed is not known: nothing was timed{at}, and {why}.")
 
@@ -136,7 +138,7 @@ def _times(times: Mapping[str, float], total: int) -> str:
     first, *others = ranked if len(ranked) <= 2 else (ranked[0], ranked[-1])
     said = [f"{first} takes {figure(times[first])} µs"]
     said += [f"{title} {figure(times[title])} µs" for title in others]
-    return listed(said) + f", the least and most of {len(ranked):,}" * (len(ranked) > 2)
+    return listed(said) + f", with {len(ranked) - 2:,} more in between" * (len(ranked) > 2)
 
 
 def _no_estimate(kernels: Sequence[KernelSummary], outlook: Outlook | None) -> str:

@@ -130,7 +130,7 @@ def basis_of(summary: ExecutedSummary) -> str:
     error = f"a standard error of {summary.standard_error_percent:.2f}%"
     sampled += "" if error.endswith(" 0.00%") else f", with {error}"
     bounded = bool(summary.totals and summary.totals.bounds)
-    return f"{sampled}." + " A range stands where the exact figure is not known." * bounded
+    return f"{sampled}." + " Ranges stand for figures that are not known exactly." * bounded
 
 
 def document(result: Simulation, every_instruction: bool = False) -> Document:

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import asmscope
-from asmscope.analysis.sync.results import Correctness, Hazard
+from asmscope.analysis.sync.results import Correctness, Hazard, Remark
 from asmscope.report.terminal import to_text
 from asmscope.report.views.analyze import document
 from asmscope.report.views.findings import has_fix
@@ -62,6 +62,14 @@ def test_a_hazard_leads(timed):
     first, *_, last = opening(with_kernels(timed, {}, unsafe))
     assert first == "HAZARD in cutile: race. At PTX line 1, r. Add a barrier."
     assert "was found in triton" in last
+
+
+def test_an_unfinished_check_is_no_pass(timed):
+    unknown = (Remark(kind="data", text="an address depends on data"),)
+    unfinished = {"correctness": Correctness(status="incomplete", unknown=unknown)}
+    assert opening(with_kernels(timed, {}, unfinished))[-1].startswith(
+        "No race, hang or bad access was found in triton, and the check of cutile could not be fin"
+    )
 
 
 def only_advice(analysis, **update):
