@@ -151,6 +151,12 @@ def test_a_fault_that_both_have_is_shown_with_the_figures_of_the_worse(cli, shar
         assert "49 LDL and 49 STL" in said
 
 
+def test_a_fault_that_both_have_is_not_added_under_another_name(cli):
+    """Both builds copy 4 bytes at a time, at 8 times the ideal sectors."""
+    builds = (DUMPS / "gemm_exp-versions" / f"triton-{each}" for each in ("3.5.1", "3.6.0"))
+    assert result(cli, *builds)["pairs"][0]["findings"] == {"added": [], "fixed": []}
+
+
 def test_two_compilers_kernels_fit_two_screens(cli):
     dump = DUMPS / "gemm_exp-sm_90"
     run = cli("diff", f"{dump}:triton", f"{dump}:cutile", "--shape", "512x512x512")

@@ -16,12 +16,14 @@ from asmscope.analysis.kernel.summary import KernelSummary
 from asmscope.analysis.subject import Subject
 from asmscope.analysis.timing.timings import summarise_records
 from asmscope.core.case import SPECIALISE
+from asmscope.core.grouping import group_by
 from asmscope.core.problem import Setting, shape_text
 from asmscope.core.result import Result, Versioned
 from asmscope.isa.classes import Isa
 from asmscope.store.timings import TimingStore
 
 _Value = TypeVar("_Value")
+_ALIKE = 1.5  # a ratio of weights
 
 
 class Pair(Result):
@@ -88,7 +90,7 @@ def compare(
     records = [record for each in hashes if store for record in store.of_code(each)]
     timings = tuple(timing_changes(x.timings, y.timings, summarise_records(records)))
     same = graded.sameness == "identical"
-    changes = changes_between(a, b)
+    changes = _without_aliases(changes_between(a, b), x, y)
     verdict = None
     if not same:
         assembled = resource_changes(a, b, ("A", "B"))
@@ -113,6 +115,27 @@ def compare(
         kernels=(x, y),
         verdict=verdict,
     )
+
+
+def _without_aliases(changes: FindingChanges, a: KernelSummary, b: KernelSummary) -> FindingChanges:
+    """A second rule that names a fault on one side only is no change, if both sides have that."""
+    changed = {*changes.added, *changes.fixed, *changes.worse, *changes.milder}
+
+    def weight(kernel: KernelSummary, rule: str) -> float:
+        return sum(each.weight for each in kernel.findings if each.rule == rule)
+
+    def costs_alike(rule: str) -> bool:
+        low, high = sorted((weight(a, rule), weight(b, rule)))
+        return rule not in changed and high < _ALIKE * low
+
+    def is_alias(rule: str, kernel: KernelSummary) -> bool:
+        faults = group_by(kernel.findings, lambda each: (each.summary, each.place)).values()
+        named = [fault for fault in faults if any(each.rule == rule for each in fault)]
+        return bool(named) and all(any(costs_alike(x.rule) for x in fault) for fault in named)
+
+    added = tuple(rule for rule in changes.added if not is_alias(rule, b))
+    fixed = tuple(rule for rule in changes.fixed if not is_alias(rule, a))
+    return changes.model_copy(update={"added": added, "fixed": fixed})
 
 
 def _new_hazards(old: KernelSummary, new: KernelSummary) -> tuple[str, ...]:

@@ -7,6 +7,7 @@ from asmscope.analysis.kernel.demand import occupancy_of
 from asmscope.analysis.kernel.spills import spills_of
 from asmscope.analysis.subject import Subject
 from asmscope.core.arch import same_arch
+from asmscope.core.text import plural
 
 _SPECIAL_WORD = "cutlass"
 _AMPLE_PERCENT = 50  # occupancy above which more blocks seldom help
@@ -56,6 +57,7 @@ def _cliff(a: Subject, b: Subject, titles: tuple[str, str]) -> Iterator[str]:
     ):
         if own and other and own.gain and other.used <= own.gain.at:
             yield (
-                f"{fewer} is over a {kind} cliff: with {own.used:,} {unit} an SM holds "
-                f"{low.blocks} of its blocks, and with the {other.used:,} of {more}, {high.blocks}."
+                f"{fewer} is over a {kind} cliff: it uses {own.used:,} {unit}, so an SM holds "
+                f"{plural(low.blocks, 'block')}; {more} uses {other.used:,}, so an SM holds "
+                f"{high.blocks}."
             )

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from asmscope.analysis.timing.samples import Median, Speedup, speedup
-from asmscope.analysis.timing.timings import Timing
+from asmscope.analysis.timing.samples import Median, Speedup, rounded, speedup
+from asmscope.analysis.timing.timings import Rival, Timing
 from asmscope.core.grouping import group_by
 from asmscope.core.result import Result
 
@@ -44,11 +44,30 @@ def timing_changes(
         if shared := [run for run in runs_a if run in runs_b]:
             x, y = runs_a[shared[-1]], runs_b[shared[-1]]
         before, after = (Median(each.median_us or 0, each.interval_us) for each in (x, y))
+        times, ratio = (before.value, after.value), speedup(after, before) if shared else None
+        # One was timed again later, but the other's record still holds their run together.
+        if not shared and (rival := rival_like(y, x)):
+            times, ratio = (rival.median_us, after.value), rival.speedup
+        elif not shared and (rival := rival_like(x, y)):
+            times, ratio = (before.value, rival.median_us), _inverse(rival.speedup)
         yield TimingChange(
             gpu=x.gpu,
             cache=x.cache,
             shape=x.shape,
-            median_us=(before.value, after.value),
-            speedup=speedup(after, before) if shared else None,
+            median_us=times,
+            speedup=ratio,
             unchecked="unchecked" in (x.status, y.status),
         )
+
+
+def rival_like(timing: Timing, other: Timing) -> Rival | None:
+    """The code and case of `other`, as timed in the run of `timing`."""
+    if (timing.workload, timing.changed) != (other.workload, other.changed):
+        return None
+    wanted = other.variant, other.code_hashes
+    return next((x for x in timing.rivals if (x.variant, x.code_hashes) == wanted), None)
+
+
+def _inverse(of: Speedup) -> Speedup:
+    interval = of.interval and (rounded(1 / of.interval[1]), rounded(1 / of.interval[0]))
+    return Speedup(ratio=rounded(1 / of.ratio), interval=interval, clear=of.clear)

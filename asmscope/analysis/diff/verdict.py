@@ -163,9 +163,9 @@ def _executed(
     if a and b and max(a, b) >= _WORTH_SAYING * min(a, b):
         ratio = max(a, b) / min(a, b)
         yield f"{titles[b > a]} executes {ratio:.1f} times as many {kind} instructions."
-    for title, own in zip(titles, totals, strict=True):
-        if excess := " and ".join(_excess(own)):
-            yield f"{title} takes {excess}."
+    excess = dict(zip(titles, (" and ".join(_excess(each)) for each in totals), strict=True))
+    if wasted := [f"{title} takes {what}" for title, what in excess.items() if what]:
+        yield f"{'; '.join(wasted)}."  # one sentence, lest a report quote only one side's
     shares = dict(zip(titles, (each.executed.window_sync_percent for each in kernels), strict=True))
     if any(shares.values()):
         said = (f"{x:.1f}% of the sync that {t} runs" for t, x in shares.items() if x is not None)

@@ -55,7 +55,8 @@ def _stored(subject: Subject, findings: Sequence[Finding], gpu: Gpu) -> _Stored:
 
 
 def by_time(findings: Sequence[Finding], costs: Sequence[float | None]) -> tuple[Finding, ...]:
-    """A finding about the whole kernel has no time of its own, and keeps its place."""
+    """One about the whole kernel has no time, nor has one about precision. Each keeps its place."""
+    costs = [cost if each.weight else None for each, cost in zip(findings, costs, strict=True)]
     timed = [x.model_copy(update={"time_us": y}) for x, y in zip(findings, costs, strict=True)]
     costly = (each for each in timed if each.time_us is not None)
     ranked = iter(

@@ -98,7 +98,8 @@ def between_rivals(
         yield from assembled
         yield _remedy(finding)
         return
-    said = list(verdict.counted[:1])
+    warned = any(each.severity == "warning" for kernel in pair for each in kernel.findings)
+    said = list(verdict.counted[:1] if pace.slower or not warned else verdict.assembled[:1])
     if pace.slower and pace.slower in estimates and (limit := estimates[pace.slower].limit):
         said.append(f"By the estimate, {pace.slower} is limited by {LIMITS[limit]}.")
     lead = (
@@ -107,7 +108,7 @@ def between_rivals(
         else "Neither has anything to mend that the other lacks."
     )
     yield Text(" ".join((lead, *said)))
-    if any(each.severity == "warning" for kernel in pair for each in kernel.findings):
+    if warned:
         yield from _worst_finding(kernels)
 
 

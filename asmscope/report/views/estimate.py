@@ -188,7 +188,7 @@ def _loops(roles: Sequence[RoleEstimate], everything: bool) -> Table:
         for loop in role.loops
         if everything or loop.percent >= 2
     ]
-    header = ["Loop", "role", "source", "passes", "cycles a pass", "of its life", "keeps busy"]
+    header = ["Loop", "role", "source", "passes", "cycles a pass", "of its time", "keeps busy"]
     return Table(header, rows, "lllrrrl")
 
 
@@ -198,4 +198,4 @@ def _waits(roles: Sequence[RoleEstimate], everything: bool) -> Table:
         for role in roles
         for x in role.waits[: None if everything else _MOST_WAITS]
     ]
-    return Table(["Waits for", "role", "source", "SASS", "of its life"], rows, "llllr")
+    return Table(["Waits for", "role", "source", "SASS", "of its time"], rows, "llllr")

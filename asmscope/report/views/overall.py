@@ -37,7 +37,7 @@ def overall_answer(pairs: Mapping[str, Pair], comparison: Comparison) -> Section
 
 def _tally(total: int, changed: Mapping[str, Pair], comparison: Comparison) -> str:
     slower = [pace_of_pair(pair).slower for pair in changed.values()]
-    timed = [any(each.speedup for each in pair.timings) for pair in changed.values()]
+    timed = [bool(pair.timings) for pair in changed.values()]
     counts = {"adds a hazard to": sum(bool(pair.hazards.added) for pair in changed.values())}
     for verb, measured in (("is", True), ("is estimated to be", False)):
         for way, side in (("slower", "B"), ("faster", "A")):

@@ -16,6 +16,8 @@ from asmscope.core.numbers import figure
 from asmscope.core.problem import shape_text
 from asmscope.core.text import listed
 
+_CLEAR_APART = 1.2  # a ratio of times
+
 _Kernels = Mapping[str, KernelSummary]
 
 
@@ -47,6 +49,8 @@ def pace_of_rivals(
     shape = pair[0].case.shape if pair[0].case else None
     if measured := _measured(titles, timings, shape):
         return measured._replace(sentence=f"{measured.sentence}.")
+    if apart := next((each for each in timings if each.shape == shape), None):
+        return _timed_apart(titles, apart)
     estimated = _estimated(titles, outlook)
     for a, b in namesakes_elsewhere(pair, elsewhere):
         if other := _measured(titles, list(timing_changes(a.timings, b.timings)), shape):
@@ -88,6 +92,14 @@ def _measured(
         titles[1 - fast],
         ratio,
     )
+
+
+def _timed_apart(titles: Sequence[str], timing: TimingChange) -> Pace:
+    """Two runs may have had two cards, so it gives no ratio, and a small gap is no verdict."""
+    (short, fast), (long, slow) = sorted(zip(timing.median_us, titles, strict=True))
+    said = f"{fast} takes {figure(short)} µs and {slow} {figure(long)}"
+    said += f", measured in separate runs on {timing.gpu}."
+    return Pace(said, slow, long / short) if long > _CLEAR_APART * short else Pace(said)
 
 
 def _estimated(titles: Sequence[str], outlook: Outlook | None) -> Pace | None:

@@ -8,6 +8,7 @@ Measured on NVIDIA H100 80GB HBM3, L2 cache flushed
 from collections.abc import Mapping, Sequence
 
 from asmscope.analysis.diff.gaps import experiments_between, what_closes_the_gap
+from asmscope.analysis.diff.timing_changes import rival_like
 from asmscope.analysis.kernel.summary import TimedCode
 from asmscope.analysis.timing.timings import Pairing, Timing
 from asmscope.core.numbers import figure
@@ -73,25 +74,34 @@ def _measured(rows: Sequence[_ByColumn]) -> list[Block]:
     )
     if compared:
         header.append(f"{titles[1]} over {titles[0]}")
+    latest = {title: [row[title] for row in rows if title in row] for title in titles}
     body = []
     for row in rows:
         rivals = {r.variant: r.median_us for timing in row.values() for r in timing.rivals}
         cells: list[Cell] = [shape_text(next(iter(row.values())).shape)]
-        cells += [_time(row.get(title)) for title in titles]
+        cells += [_time(row[x]) if x in row else _as_rival(row, latest[x]) for x in titles]
         cells += [figure(rivals.get(name)) for name in baselines]
         body.append([*cells, _speedup(row, titles)] if compared else cells)
     blocks: list[Block] = [Table(header, body), *unchecked_alerts(t.status for t in timings)]
     if slowed := [shape_text(t.shape) for t in timings if t.clocks and t.clocks.throttled]:
         blocks.append(Text(f"The GPU throttled at {', '.join(dict.fromkeys(slowed))}.", "warning"))
+    if len({timing.run for timing in timings}) > 1:
+        blocks.append(Text("The rows are from several runs; compare only within a row.", "faint"))
     if launches := {len(t.code_hashes) for t in timings if len(t.code_hashes) > 1}:
         blocks.append(Text(f"Times are of a whole variant: {max(launches)} launches.", "faint"))
     return blocks
 
 
-def _time(timing: Timing | None) -> Cell:
-    if timing and timing.status not in TIMEABLE:
+def _as_rival(row: _ByColumn, own: Sequence[Timing]) -> Cell:
+    """Code that was timed again later has a row of its own, and was in this row's run too."""
+    rivals = (rival_like(x, y) for x in row.values() for y in own if x.shape == y.shape)
+    return next((figure(rival.median_us) for rival in rivals if rival), None)
+
+
+def _time(timing: Timing) -> Cell:
+    if timing.status not in TIMEABLE:
         return Text(timing.status, "bad")
-    return figure(timing.median_us) if timing else None
+    return figure(timing.median_us)
 
 
 def _speedup(row: _ByColumn, titles: Sequence[str]) -> Cell:

@@ -5,7 +5,7 @@ from asmscope.analysis.diff.timing_changes import timing_changes
 
 def timing(run, median, gpu="H100", code=""):
     case = {"gpu": gpu, "cache": "flushed", "shape": {"n": 8}, "workload": "w", "changed": {}}
-    case["status"] = "ok"
+    case |= {"status": "ok", "variant": code, "rivals": ()}
     return SimpleNamespace(
         run=run, code_hashes=(code,), median_us=median, interval_us=(median, median), **case
     )

@@ -168,8 +168,8 @@ def test_a_register_cliff_is_named():
     one.resources = replace(one.resources, registers=64)
     other.resources = replace(other.resources, registers=72)
     assert resource_changes(one, other, ("3.5", "3.6")) == [
-        "3.6 is over a register cliff: with 72 registers an SM holds 3 of its blocks, and with "
-        "the 64 of 3.5, 4."
+        "3.6 is over a register cliff: it uses 72 registers, so an SM holds 3 blocks; "
+        "3.5 uses 64, so an SM holds 4."
     ]
 
 

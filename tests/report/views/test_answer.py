@@ -56,6 +56,28 @@ def test_with_no_timing_the_estimate_is_named_as_one(timed):
     assert opening(unknown)[0].startswith("Which is faster is not known")
 
 
+@pytest.mark.parametrize("again", [0, 1])
+def test_a_measurement_comes_first_though_one_side_was_timed_again(timed, again):
+    def rerun(kernel, **update):
+        later = {"run": "later", "rivals": ()} | update
+        return {"timings": tuple(each.model_copy(update=later) for each in kernel.timings)}
+
+    updates = [{}, {}]
+    updates[again] = rerun(timed.kernels[again], median_us=99.0)
+    assert opening(with_kernels(timed, *updates))[0] == opening(timed)[0]
+    apart = with_kernels(timed, rerun(timed.kernels[0]), rerun(timed.kernels[1], run="last"))
+    assert opening(apart)[0].startswith(
+        "cutile takes 10.3 µs and triton 17.2, measured in separate"
+    )
+
+
+def test_a_finding_about_precision_costs_no_time(timed):
+    findings = timed.kernels[0].findings
+    assert [each.time_us for each in findings if each.rule == "tf32-truncation"] == [None]
+    times = [x.time_us for x in findings if x.severity == "advice" and x.time_us is not None]
+    assert times == sorted(times, reverse=True)
+
+
 def test_a_hazard_leads(timed):
     hazard = Hazard(kind="race", lines=(1,), reason="r", fix="Add a barrier.", instructions=())
     unsafe = {"correctness": Correctness(status="hazard", hazards=(hazard,))}
