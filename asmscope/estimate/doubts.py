@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from asmscope.core.grouping import group_by
 from asmscope.estimate.launch import Timing
 from asmscope.estimate.steps import Kind
 from asmscope.simulate.trace.events import Event, Unknown
@@ -46,12 +47,16 @@ def _of_paths(timing: Timing) -> Iterator[Doubt]:
     total = sum(len(event.instructions) * times for event, times in runs.items())
     doubted = {x: len(x.instructions) * times / total for x, times in runs.items() if x.doubt}
     unknown = {x.instruction: x.operation for x in runs if isinstance(x.operation, Unknown)}
-    for instruction, operation in unknown.items():
-        if "limit" in operation.reason:
-            yield Doubt(operation.reason, 1, None)
-        elif operation.orders:
-            text = f"{instruction.opcode} at line {instruction.span.line} was taken not to wait"
-            yield Doubt(f"{text}: {operation.reason}", 1, 1.25 ** (1 / len(unknown)))
+    yield from (Doubt(x.reason, 1, None) for x in unknown.values() if "limit" in x.reason)
+    ordering = [x for x, why in unknown.items() if why.orders and "limit" not in why.reason]
+    by_reason = group_by(ordering, lambda each: unknown[each].reason)
+    for reason, (first, *others) in by_reason.items():
+        text = f"{first.opcode} at line {first.span.line}"
+        text += f" and {len(others)} more were" if others else " was"
+        # An MMA that is not understood is not timed either.
+        bounded = not any("mma" in each.classes for each in (first, *others))
+        later = 1.25 ** (1 / len(by_reason)) if bounded else None
+        yield Doubt(f"{text} {'taken not to wait' if bounded else 'not timed'}: {reason}", 1, later)
     code = recording.flow.function.instructions
     for loop, cause in recording.endless.items():
         inside = {code[index] for index in loop.indices(recording.flow.graph)}

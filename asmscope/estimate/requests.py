@@ -12,7 +12,7 @@ from asmscope.core.tensor_map import TensorMap
 from asmscope.estimate.survey import Request
 from asmscope.flow.values.lanes.integers import U32
 from asmscope.flow.values.lanes.spaces import lies_in
-from asmscope.flow.values.lanes.values import ALL, LANE_IDS, Bits, Mask
+from asmscope.flow.values.lanes.values import ALL, LANE_IDS, NONE, Bits, Mask, without
 from asmscope.isa.model import Instruction
 from asmscope.simulate import traffic
 from asmscope.simulate.accesses import Access, bulk_bytes
@@ -150,7 +150,9 @@ def _sectors(requests: list[Request], access: Access, mask: Mask, weights: Float
     else:
         passes, extra = traffic.wavefronts(U32.wrap(address[few]), mask[few], access), 0
     cost = Traffic(max(1, _mean(passes, active[few], np.ones(len(few)))) + extra)
-    cost.guessed = any(each.operands[0].known is not ALL for each in requests)
+    cost.guessed = any(
+        without(x.enabled.possible, x.operands[0].known) is not NONE for x in requests
+    )
     if not access.space:
         mask = mask & lies_in("global", address)
     if not (mask.any() and (direction := direction_of(requests[0].action.instruction))):

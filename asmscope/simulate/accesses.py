@@ -105,9 +105,8 @@ def _sass_access(instruction: Instruction, function: Function) -> Access | None:
     space = min(spaces) if len(spaces) == 1 else ""
     address = address_of(addresses[0], wide="E" in words)
     if effects.completion:  # it is a pair of addresses: the place, and a barrier
-        return Access(
-            "opaque", "shared", Sum(address.terms[:1], address.offset), size, True, remote=True
-        )
+        place, data = Sum(address.terms[:1], address.offset), moved_by(instruction)
+        return Access("opaque", "shared", place, size, True, data * (kind == "store"), remote=True)
     if not space and any("barrier.cluster" in classes_of("sass", x) for x in function.opcodes):
         return Access("opaque", space, address, size, writes, remote=True)
     if "matrix-move" in classes:

@@ -125,20 +125,30 @@ class Machine:
         for action in segment.actions:
             self._act(frame, action, path, endless)
         if path.present.possible is NONE:
-            return
+            return None
         threads = self._start.launch.threads
         held = threads_held(segment.last.instruction, threads) if self._shared else 0
-        if self._shared and 0 < held < threads and not segment.last.guard:
-            self._shared.meet(path.present, held)
-        elif held == threads:
-            if frame.alone and path.present.known is ALL and not segment.last.guard:
-                # Whatever leaves this segment waits until every other lane has stopped too.
-                frame.waiting, frame.parked = frame.parked, frame.waiting
-                self._leave(frame, place, segment, path, endless)
-                frame.waiting, frame.parked = frame.parked, frame.waiting
-                return
-            self._shared = None
-        self._leave(frame, place, segment, path, endless)
+        if self._shared and held:
+            guard = segment.last.guard(path.values) if segment.last.guard else constant(1)
+            arriving = self._memo.once(conjunction, path.present, guard)
+            if held < threads:
+                self._shared.meet(arriving, held)
+            elif frame.alone and arriving.known is ALL and path.present.known is ALL:
+                return self._park(frame, place, segment, path, arriving, endless)
+            elif arriving.possible is not NONE:
+                self._shared = None
+        return self._leave(frame, place, segment, path, endless)
+
+    def _park(
+        self, frame: Frame, place: Place, segment: Segment, path: Path, held: Lanes, endless: str
+    ) -> None:
+        """The lanes that a barrier has `held` wait until every other lane has stopped too."""
+        if (passing := without(path.present.true, held.true)) is not NONE:
+            self._leave(frame, place, segment, Path(lanes(passing), dict(path.values)), endless)
+        if held.true is not NONE:
+            frame.waiting, frame.parked = frame.parked, frame.waiting
+            self._leave(frame, place, segment, Path(held, path.values), endless)
+            frame.waiting, frame.parked = frame.parked, frame.waiting
 
     def _act(self, frame: Frame, action: Action, path: Path, endless: str) -> None:
         values, enabled, guard = path.values, path.present, None
@@ -322,7 +332,11 @@ def _share(
         return []
     cause = f"data loaded at {where_is(instruction)}"
     return [
-        extended(shared.load(address, place * size, enabled, size, cause), instruction, size)
+        extended(
+            shared.load(address, place * size, enabled, size, cause, action.only_scalars),
+            instruction,
+            size,
+        )
         for place, each in enumerate(access.data)
         if isinstance(each, Register)
     ]

@@ -70,6 +70,8 @@ class Action:
     probe: Probe | None = None
     computes: bool = False
     shares: bool = False  # it loads or changes shared memory whose contents are followed
+    # SASS edits a tensor map with plain loads and stores, which a copy would seem to race with.
+    only_scalars: bool = False
 
     @cached_property
     def shared(self) -> list[str]:
@@ -358,8 +360,7 @@ class Program:
         for action in every:
             action.shares = self.follows_shared and (action.shares or _changes_shared(action))
         if self.follows_shared:
-            # SASS edits a tensor map with plain loads and stores, which a copy seems to race with.
-            self._slice(more_loads=not (flow.function.isa == "sass" and flow.function.count("tma")))
+            self._slice(only_scalars=flow.function.isa == "sass" and flow.function.count("tma") > 0)
         for name, routine in self.routines.items():
             self._cut(routine, self._actions[name])
 
@@ -389,7 +390,7 @@ class Program:
         writes = [name for pair in passed(call.results, returns) for name in pair[:1]]
         return Step(tuple(writes or instruction.writes), tuple(reads), lambda values, present: ())
 
-    def _slice(self, more_loads: bool = True) -> None:
+    def _slice(self, only_scalars: bool = False) -> None:
         for name, routine in self.routines.items():
             actions = self._actions[name]
             reaching = _ReachingWrites(actions, routine.routes.flow)
@@ -404,9 +405,8 @@ class Program:
                         action.computes = True
                         if data.feeds(action):
                             action.step = unknown_step(action.instruction, "floating-point data")
-                        action.shares |= more_loads and _is_plain_shared_load(
-                            action, routine.routes.flow
-                        )
+                        action.shares |= _is_plain_shared_load(action, routine.routes.flow)
+                        action.only_scalars = only_scalars
                         pending += [(action, each) for each in _reads(action)]
 
     def _cut(self, routine: Routine, actions: list[Action]) -> None:

@@ -142,13 +142,16 @@ class SharedMemory:
         within = offsets[block, warp, lane][:, None] + np.arange(size)
         return block, warp, lane, within * self._shape[0] + block[:, None]
 
-    def load(self, base: Lanes, offset: int, enabled: Lanes, size: int, cause: str) -> Lanes:
+    def load(
+        self, base: Lanes, offset: int, enabled: Lanes, size: int, cause: str, only_scalars: bool
+    ) -> Lanes:
         address = lanes(base.bits + np.uint64(offset), base.known)
         self._settle(span := _span(address, enabled, size))
         address, enabled = self._part_for(address, enabled)
         block, warp, lane, at = self._places(address, both(enabled.possible, address.known), size)
         lost = np.maximum(self._forgotten, self._overwritten * ~self._scalar[at])
         intact = self._known[at] & (self._epochs[at] > lost)
+        intact &= self._scalar[at] | (not only_scalars)
         trusted = (self._trusts(at, warp) & intact).all(axis=1)
         block, warp, lane, at = (each[trusted] for each in (block, warp, lane, at))
         if len(at):

@@ -29,8 +29,11 @@ def is_spin(body: Sequence[Instruction], around_spin: bool = False) -> bool:
     if any(each.classes & {"mbarrier-poll", "retried"} for each in body):
         # One that counts its way past other waits is a loop over barriers, not a retry.
         return not (around_spin and _carries_value(body))
+    # A plain load after a barrier is told by the barrier, as Triton's workers are.
+    ordered = any("bar.sync" in each.classes for each in body)
+    polls = any(may_poll(x) and not (ordered and x.effects.order == "weak") for x in body)
     # Summing volatile words, or retrying an atomic update, carries a value from pass to pass.
-    return any(map(may_poll, body)) and not _carries_value(body)
+    return polls and not _carries_value(body)
 
 
 def may_poll(instruction: Instruction) -> bool:

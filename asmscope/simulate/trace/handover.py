@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from asmscope.flow.values.lanes.spaces import RANK_BIT
-from asmscope.flow.values.lanes.values import Lanes, Mask, lanes, without
+from asmscope.flow.values.lanes.values import Lanes, Mask, conjunction, lanes, without
 from asmscope.simulate.shared import Indices, RaceError, SharedMemory
 
 
@@ -35,21 +35,37 @@ class ClusterMemory(SharedMemory):
 
     def _trusts(self, at: Indices, warps: Indices) -> Mask:
         self._missed[at[self._epochs[at] == 0]] = True
-        return (super()._trusts(at, warps) | ~self._changed[at]) & ~self._foreign[at]
+        return super()._trusts(at, warps) & ~self._foreign[at] | ~self._changed[at]
 
     def store(self, address: Lanes, enabled: Lanes, size: int, values: Sequence[Lanes]) -> None:
-        elsewhere = (
-            address.bits >> np.uint64(RANK_BIT) & np.uint64(0xFF) != self._ranks
-        ) & address.known
-        if (remote := enabled.possible & elsewhere).any():
-            # Blocks keep no common time here, so what a peer writes is never trusted in any.
-            offsets = np.unique(self._places(address, remote, size)[-1] // self._blocks)
-            at = (offsets[:, None] * self._blocks + np.arange(self._blocks)).ravel()
+        ranks = address.bits >> np.uint64(RANK_BIT) & np.uint64(0xFF)
+        remote = np.broadcast_to(
+            enabled.possible & address.known & (ranks != self._ranks), self._shape
+        )
+        for source, target in {
+            (x, int(np.broadcast_to(ranks, self._shape)[x, y, z]))
+            for x, y, z in zip(*np.nonzero(remote), strict=True)
+        }:
+            going = lanes(remote & (self._ranks == source) & (ranks == target))
+            moved = [
+                self._handed(x, source, target)
+                for x in (address, conjunction(going, enabled), *values)
+            ]
+            # Blocks keep no common time here, so only a byte's first value is trusted.
+            at = self._places(moved[0], moved[1].possible, size)[-1]
             if self._reads.when[at].any():
                 raise RaceError
             self._foreign[at] = True
+            self._settle(range(self._size))
+            self._store(moved[0], moved[1], size, moved[2:])
+        if remote.any():
             enabled = lanes(without(enabled.true, remote), enabled.known | remote, enabled.cause)
         super().store(address, enabled, size, values)
+
+    def _handed(self, value: Lanes, source: int, target: int) -> Lanes:
+        """With what one block holds in the place of another's."""
+        bits, known = (np.broadcast_to(x, self._shape) for x in (value.bits, value.known))
+        return lanes(*(np.roll(x, target - source, axis=0) for x in (bits, known)), value.cause)
 
     def _store(self, address: Lanes, enabled: Lanes, size: int, values: Sequence[Lanes]) -> None:
         at = self._places(address, enabled.possible & address.known, size)[-1]

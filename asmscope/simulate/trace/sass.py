@@ -4,7 +4,7 @@ The operands follow from what ptxas makes of PTX. The tests hold each trace agai
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from math import prod
 
@@ -74,9 +74,7 @@ class Watches:
         if "mbarrier-poll" in classes:
             return self._own(self._poll(action))
         if instruction.mnemonic == "DEPBAR":
-            board, pending = instruction.operands[:2]
-            units = sorted(self._counted.get(str(board), ()))
-            return _for_all(*(events.Await(each, literal(pending)) for each in units))
+            return _for_all(*self._awaits(instruction))
         if "tmem-find" in classes:
             return _allocation(action)
         if decode := _DECODERS.get(instruction.mnemonic):
@@ -86,6 +84,17 @@ class Watches:
         if "tcgen05.mma" in classes:
             return _tcgen05_mma(instruction)
         return _bulk(instruction) if "tma" in classes else self._other(action)
+
+    def _awaits(self, instruction: Instruction) -> Iterator[Operation]:
+        """`DEPBAR.LE SB0, 2` counts one scoreboard down, and a list in braces drains others."""
+        operands = list(instruction.operands)
+        limits = {str(operands[0]): literal(operands[1])} if "LE" in instruction.modifiers else {}
+        drained = re.search(r"\{(.*)\}", instruction.code)
+        limits |= {f"SB{each}": 0 for each in re.findall(r"\d", drained[1] if drained else "")}
+        for board, pending in limits.items():
+            yield from (
+                events.Await(each, pending) for each in sorted(self._counted.get(board, ()))
+            )
 
     def _other(self, action: Action) -> Watch | None:
         instruction, access, index = action.instruction, action.access, action.site.indices[0]
