@@ -27,7 +27,7 @@ from asmscope.simulate.tally import HIGH, Counts, Ledger, Metric, Tally
 STEP_LIMIT = 2_000_000
 
 _FEW_WARPS = 512  # a launch of no more is run whole, without a census
-_LEAST_SAMPLE = 8
+_LEAST_SAMPLE, _MOST_QUICK_SAMPLE = 8, 64
 _LEAST_CENSUS = 512
 _MOST_CENSUS = 1 << 18
 # Budgets are in work, not in seconds, so that a result is the same on every machine.
@@ -223,10 +223,14 @@ def _sampled(runner: Runner, scout: Runner) -> tuple[Pass, Sample | None, float 
         sample = by_position(grid, 1)
         return runner.run(sample), sample, None
     census, signatures, work = _sharpened(scout, census, *scouted.behaviour())
-    # Loops whose addresses repeat only after several passes are run further than the census's.
-    share = min(1, _LONGER_PERIODS * scouted.steps / max(scouted.steps + scouted.skipped, 1))
-    typical = max(share * float(work @ census.weights) / blocks, 1)
-    count, most = max(_LEAST_SAMPLE, int(_QUICK_WORK / typical)), int(_MOST_WORK / typical)
+    typical = max(float(work @ census.weights) / blocks, 1)
+    # Skipped passes cost nothing, but addresses repeat later than the census's branches do.
+    share = min(
+        1, _LONGER_PERIODS * max(scouted.steps, 1) / max(scouted.steps + scouted.skipped, 1)
+    )
+    cheap = min(_QUICK_WORK / (share * typical), _MOST_QUICK_SAMPLE)
+    count = int(max(_LEAST_SAMPLE, _QUICK_WORK / typical, cheap))
+    most = int(_MOST_WORK / (share * typical))
     while count < blocks:
         sample = by_behaviour(census, signatures, work, count)
         if len(sample.blocks) == blocks:

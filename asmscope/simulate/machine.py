@@ -60,6 +60,8 @@ class Machine:
     ) -> None:
         self._program, self._start, self._limit, self._fixed = program, start, limit, fixed
         self._observer, self._memo, self._shared = observer, observer.memo, shared
+        if shared:
+            shared.wanted = program.loaded_bytes
         self._stack: list[tuple[Routine, int]] = []
         self._forecast_at: dict[Loop, int] = {}
         blocks = max(len(fixed[f"%ctaid.{axis}"].bits) for axis in "xyz")

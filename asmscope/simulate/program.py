@@ -364,6 +364,19 @@ class Program:
         for name, routine in self.routines.items():
             self._cut(routine, self._actions[name])
 
+    @cached_property
+    def loaded_bytes(self) -> list[range] | None:
+        """Where in shared memory SASS's followed loads read, if the code alone tells."""
+        flow, found = self.entry.routes.flow, []
+        if flow.function.isa != "sass":
+            return None
+        for action in self._actions[flow.function.name]:
+            if action.shares and action.access and not action.access.writes:
+                if not (firsts := flow.ranges.of(action.site.indices[0], action.access.address)):
+                    return None
+                found.append(range(min(firsts), max(firsts) + action.access.size))
+        return found
+
     @property
     def registers(self) -> int:
         """How many values may be held at once."""

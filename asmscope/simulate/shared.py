@@ -12,12 +12,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from asmscope.flow.values.lanes.spaces import RANK_BIT
-from asmscope.flow.values.lanes.values import ALL, NONE, Lanes, Mask, both, lanes, without
+from asmscope.flow.values.lanes.values import ALL, NONE, Lanes, Mask, both, lanes, unknown, without
 from asmscope.simulate.memo import once_for_all_blocks
 
 Indices = NDArray[np.int64]
 _OFFSET = np.uint64((1 << RANK_BIT) - 1)
-_MOST_PUT_OFF = 512
+_MOST_PUT_OFF = 32 << 20  # bytes
+_STORE_BYTES = 8 << 10  # at least: each costs time at every load, too
 _BY_BYTE = ("_bytes", "_known", "_scalar", "_epochs", "when", "who")
 
 
@@ -78,6 +79,7 @@ class SharedMemory:
         self._writes, self._reads = _Stamps(held), _Stamps(held)
         # When each warp last met others at a named barrier, and which they were.
         self._met, self._group = np.zeros(warps, np.int32), np.zeros(warps, np.uint32)
+        self.wanted: list[range] | None = None  # if given, no other bytes are followed
         self._put_off: dict[Hashable, _Store] = {}
         self._read: set[range] = set()  # what trusted loads have spanned in this epoch
 
@@ -146,7 +148,11 @@ class SharedMemory:
         self, base: Lanes, offset: int, enabled: Lanes, size: int, cause: str, only_scalars: bool
     ) -> Lanes:
         address = lanes(base.bits + np.uint64(offset), base.known)
-        self._settle(span := _span(address, enabled, size))
+        span = _span(address, enabled, size)
+        within = (x.start <= span.start and span.stop <= x.stop for x in self.wanted or ())
+        if self.wanted is not None and span and not any(within):
+            return unknown(cause)
+        self._settle(span)
         address, enabled = self._part_for(address, enabled)
         block, warp, lane, at = self._places(address, both(enabled.possible, address.known), size)
         lost = np.maximum(self._forgotten, self._overwritten * ~self._scalar[at])
@@ -171,8 +177,11 @@ class SharedMemory:
         """`values` are the elements, which share `size` equally; none if they are not known."""
         if without(enabled.possible, address.known) is not NONE:
             return self.forget()
+        span = _span(address, enabled, size)
+        if self.wanted is not None and not any(_overlap(span, each) for each in self.wanted):
+            return None
         if any(each.known is not NONE for each in values):
-            self._settle(_span(address, enabled, size))
+            self._settle(span)
             address, enabled, *values = self._part_for(address, enabled, *values)
             return self._store(address, enabled, size, values)
         # Unknown data matters only to a later load, and often none follows, so it is put off.
@@ -180,8 +189,8 @@ class SharedMemory:
         arrays = (address.bits, enabled.possible)
         key = (size, *((each.shape, each.tobytes()) for each in arrays))
         earlier = self._put_off.get(key)
-        span = earlier.span if earlier else _span(address, enabled, size)
-        if not earlier and len(self._put_off) == _MOST_PUT_OFF:
+        held = max(sum(each.nbytes for each in arrays), _STORE_BYTES)
+        if not earlier and len(self._put_off) * held > _MOST_PUT_OFF:
             self._settle(range(self._size))
         self._put_off[key] = _Store(address, enabled, size, span, self._now, self._epoch)
         if not earlier and any(_overlap(span, each) for each in self._read):  # they may race

@@ -21,6 +21,8 @@ from asmscope.simulate.paths import UNSET, Frame, Path, Place
 STEP_EFFORT = 500  # what a step costs, in array elements, whatever the size of its arrays
 
 _LONGEST_PERIOD = 256  # passes
+_WARM_UP = 1  # passes after the first that may still differ from the rest
+_KNOWN_TRIES = 4  # periods, for which only the one that served before is tried
 _FEWEST_STEPS = 1_000  # that are worth a skip
 _FIRST_CREDIT = 200_000  # the effort that tries may waste on a loop, beside a third of its own
 _MOST_HELD = 24_000_000  # array elements that a tape keeps alive
@@ -61,6 +63,7 @@ class Steady:
         self._elsewhere: Frame | None = None  # its lanes run on while a loop's wait at a barrier
         self._carried: dict[Loop, list[str]] = {}
         self._credit = defaultdict[Loop, int](lambda: _FIRST_CREDIT)
+        self._periods: dict[Loop, int] = {}  # with which each was last skipped
         self._fruitless: set[Loop] = set()
 
     def has_hope(self, loop: Loop) -> bool:
@@ -124,11 +127,9 @@ class Steady:
         self._credit[loop] += (effort + STEP_EFFORT * run - watch.latest) // 3
         self._disturb(_parked_in(frame, loop))
 
-        # A period is tried once it has gone by twice, and then each time the passes have doubled.
-        count = len(watch.passes) - 1
-        periods = (count >> x for x in reversed(range(1, (count & -count).bit_length())))
+        periods = self._periods_to_try(loop, len(watch.passes) - 1 - _WARM_UP)
         skipped = next(filter(None, (self._skip(watch, each, steps) for each in periods)), 0)
-        if skipped or len(watch.passes) > 2 * _LONGEST_PERIOD:
+        if skipped or len(watch.passes) > 2 * _LONGEST_PERIOD + _WARM_UP:
             (self._fruitless.discard if skipped else self._fruitless.add)(loop)
             start = self._state(frame, loop, steps + skipped)
             watch = watches[-1] = _Watch(frame, loop, memo.effort, 0, [start])
@@ -138,6 +139,14 @@ class Steady:
             effects.clear()
         watch.marks, watch.latest = (len(tape), len(effects)), memo.effort + STEP_EFFORT * run
         return steps + skipped <= self._most_steps
+
+    def _periods_to_try(self, loop: Loop, passes: int) -> list[int]:
+        """Each is tried once it has gone by twice, and then whenever the passes have doubled."""
+        if (known := self._periods.get(loop)) and passes <= _KNOWN_TRIES * known:
+            return [known] * (passes >= 2 * known and passes % known == 0)
+        due = passes > 0 and self._credit[loop] >= 0
+        halvings = range(1, (passes & -passes).bit_length() * due)
+        return [passes >> each for each in reversed(halvings)]
 
     def _state(self, frame: Frame, loop: Loop, steps: int) -> _Pass:
         names = self._carried[loop]
@@ -150,7 +159,7 @@ class Steady:
     def _skip(self, watch: _Watch, period: int, steps: int) -> int:
         """The steps skipped by the block that skips most."""
         passes, loop = watch.passes[-2 * period - 1 :], watch.loop
-        if self._credit[loop] < 0 or not _looks_periodic(passes, period):
+        if not _looks_periodic(passes, period):
             return 0
         first, second, ends = passes[1 : period + 1], passes[period + 1 :], passes[::period]
         length, present = ends[2].steps - ends[1].steps, [x.present for x in ends[2].paths]
@@ -167,6 +176,7 @@ class Steady:
         if not horizon.is_open:
             self._credit[loop] -= horizon.effort
             return 0
+        self._periods[loop] = period
         # Where all the blocks that are here skip alike, the values that they share stay shared.
         last = along_blocks(horizon.last, self._any_of([each.possible for each in present]))
         for path, own in zip(watch.frame.running, lines, strict=True):
