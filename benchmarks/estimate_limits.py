@@ -1,4 +1,4 @@
-"""Holds the limit that `estimate` names, and its DRAM bytes, against a profiler's counters.
+"""Holds the limit that `estimate` names, and its L2 and DRAM bytes, against a profiler's counters.
 
     asmscope estimate DUMP --gpu H100 --json > estimates.json
     python benchmarks/estimate_limits.py estimates.json profile.csv [estimates.json profile.csv]...
@@ -27,7 +27,7 @@ METRICS = {
 
 
 def main(paths: list[str]) -> None:
-    right, errors = [], []
+    right, errors, in_l2 = [], [], []
     for estimates, profile in zip(paths[::2], paths[1::2], strict=True):
         entries = json.loads(Path(estimates).read_text())["estimates"]
         rows = csv.DictReader(Path(profile).read_text().splitlines())
@@ -41,10 +41,15 @@ def main(paths: list[str]) -> None:
             right.append(most <= 60 if limit == "latency" else loads.get(limit, 0) >= most - 10)
             moved = entry["kernels"][0]["dram_bytes"] or 0
             errors.append(abs(moved / float(row["dram__bytes.sum"]) - 1))
+            in_l2.append((entry["kernels"][0]["l2_bytes"] or 0) / float(row["lts__t_bytes.sum"]))
             if not right[-1]:
                 print(f"{profile}, row {number}: {limit}, but {busiest} is at {most:.0f}%")
     print(f"{sum(right)} of {len(right)} limits are right")
     print(f"the median error of DRAM's bytes is {median(errors):.0%}")
+    least, middle, most = min(in_l2), median(in_l2), max(in_l2)
+    print(
+        f"L2's bytes over the profile's: {least:.2f} to {most:.2f}, with a median of {middle:.2f}"
+    )
 
 
 if __name__ == "__main__":

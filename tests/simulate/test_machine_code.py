@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from assembled import assembled
 from globs import matching
+from launched import subject_of
 
 from asmscope.analysis.kernel.executed import simulate_subject
 from asmscope.analysis.subject import Subject
@@ -196,3 +197,47 @@ def test_the_trace_replays_as_that_of_the_ptx_and_holds_every_instruction(arch, 
     counted = simulate_subject(subject).summary.totals.sass_executions
     clusters = subject.launch.blocks // len(trace.blocks)
     assert clusters * sum(len(each.instructions) for each in issued) == counted
+
+
+@pytest.mark.compilers
+def test_workers_that_wait_for_orders_in_shared_memory_are_followed():
+    """As Triton specialises warps. A warp with no job only keeps the others company."""
+    meet = "barrier.sync 1;"
+    kernel = subject_of(
+        f"""
+        mov.f32 %f1, 0f00000000; setp.eq.u32 %p2, %warp, 0; @%p2 bra MAIN;
+        ORDERS: {meet} add.u32 %r2, %smem, %warp; ld.shared.u8 %r3, [%r2];
+        setp.gt.u32 %p3, %r3, 1; @%p3 bra IDLE;
+        JOBS: .branchtargets WORK, DONE; brx.idx %r3, JOBS;
+        IDLE: {meet} {meet} bra ORDERS;
+        WORK: {meet} ex2.approx.f32 %f1, %f1; st.global.f32 [%rd1], %f1; {meet} bra ORDERS;
+        MAIN: st.shared.u32 [smem], 0x020000; {meet} {meet} {meet}
+        st.shared.u32 [smem], 0x010101; {meet}
+        DONE: ret;""",
+        threads=96,
+    )
+    bare = assembled(kernel.kernel.module.ptx, "sm_100a", kernel.launch, bare=True)
+    assert any(each.guard for each in bare.sass.instructions if "bar.sync" in each.classes)
+    totals = simulate_subject(bare).summary.totals
+    assert (totals.exp, totals.global_sectors) == (1, 1)
+    assert "sass_executions" not in totals.bounds
+
+
+@pytest.mark.compilers
+def test_tensor_memory_that_two_blocks_take_together_has_an_address_in_both():
+    kernel = subject_of(
+        """
+        tcgen05.alloc.cta_group::2.sync.aligned.shared::cta.b32 [smem], 32; bar.sync 0;
+        ld.shared.u32 %r2, [smem]; TCLD %r3 %r2; tcgen05.wait::ld.sync.aligned;
+        st.global.u32 [%rd1], %r3; ret;""",
+        threads=32,
+        grid=2,
+        cluster=2,
+        directives=".reqnctapercluster 2",
+    )
+    bare = assembled(kernel.kernel.module.ptx, "sm_100a", kernel.launch, bare=True)
+    trace = Tracer(bare.sass_flow, (), bare.launch, cubin=bare.cubin).trace(0)
+    loads = [
+        x.operation for own in trace.warps for x in own if "tcgen05.ld" in x.instruction.classes
+    ]
+    assert [type(each) for each in loads] == [events.Async] * 2

@@ -39,33 +39,29 @@ class ClusterMemory(SharedMemory):
 
     def store(self, address: Lanes, enabled: Lanes, size: int, values: Sequence[Lanes]) -> None:
         ranks = address.bits >> np.uint64(RANK_BIT) & np.uint64(0xFF)
-        remote = np.broadcast_to(
-            enabled.possible & address.known & (ranks != self._ranks), self._shape
-        )
-        for source, target in {
-            (x, int(np.broadcast_to(ranks, self._shape)[x, y, z]))
-            for x, y, z in zip(*np.nonzero(remote), strict=True)
-        }:
-            going = lanes(remote & (self._ranks == source) & (ranks == target))
-            moved = [
-                self._handed(x, source, target)
-                for x in (address, conjunction(going, enabled), *values)
-            ]
-            # Blocks keep no common time here, so only a byte's first value is trusted.
-            at = self._places(moved[0], moved[1].possible, size)[-1]
-            if self._reads.when[at].any():
-                raise RaceError
-            self._foreign[at] = True
-            self._settle(range(self._size))
-            self._store(moved[0], moved[1], size, moved[2:])
+        remote = enabled.possible & address.known & (ranks != self._ranks)
+        distances = (ranks - self._ranks).view(np.int64) * remote
+        for distance in filter(None, np.unique(distances).tolist()):
+            going = conjunction(enabled, lanes(distances == distance))
+            self._deliver(size, *(self._handed(x, distance) for x in (address, going, *values)))
         if remote.any():
             enabled = lanes(without(enabled.true, remote), enabled.known | remote, enabled.cause)
         super().store(address, enabled, size, values)
 
-    def _handed(self, value: Lanes, source: int, target: int) -> Lanes:
-        """With what one block holds in the place of another's."""
-        bits, known = (np.broadcast_to(x, self._shape) for x in (value.bits, value.known))
-        return lanes(*(np.roll(x, target - source, axis=0) for x in (bits, known)), value.cause)
+    def _handed(self, value: Lanes, distance: int) -> Lanes:
+        """As the block that many ranks on receives it."""
+        bits = np.roll(np.broadcast_to(value.bits, self._shape), distance, axis=0)
+        known = np.roll(np.broadcast_to(value.known, self._shape), distance, axis=0)
+        return lanes(bits, known, value.cause)
+
+    def _deliver(self, size: int, address: Lanes, enabled: Lanes, *values: Lanes) -> None:
+        """Blocks keep no common time here, so only the first value of such a byte is trusted."""
+        at = self._places(address, enabled.possible, size)[-1]
+        if self._reads.when[at].any():
+            raise RaceError
+        self._foreign[at] = True
+        self._settle(range(self._size))
+        self._store(address, enabled, size, values)
 
     def _store(self, address: Lanes, enabled: Lanes, size: int, values: Sequence[Lanes]) -> None:
         at = self._places(address, enabled.possible & address.known, size)[-1]
