@@ -76,7 +76,7 @@ def of_comparison(result: Comparison, found: Sequence[tuple[Subject, Subject]]) 
     summaries = [kernel for pair in result.pairs for kernel in pair.kernels]
     timings = _with_baselines(summaries, TimingStore.everywhere(result.inputs))
     timed = measured(timings, (entry.subject for entry in entries))
-    first = sorted(pairs, key=lambda pair: pairs[pair] == "identical")
+    first = sorted(pairs, key=lambda pair: (pairs[pair] == "identical", not pair[0].subject.entry))
     return _page_data(entries, timed, first, first)
 
 

@@ -213,7 +213,7 @@ def correctness_section(kernels: Mapping[str, Correctness], everything: bool) ->
             else f"{', '.join(first_few(titles, _MOST_REMARKS))}: "
         )
         if who and result.status == "clean" and len(titles) > 2:
-            who = f"{len(titles):,} of the {len(kernels):,}: "
+            who = f"{len(titles):,} of the {len(kernels):,} kernels: "
         blocks.append(Text(f"{who}{text.text}{why}", text.tone))
         blocks += hazard_blocks(result.hazards, everything, 1)
     return Section("Correctness", blocks)
