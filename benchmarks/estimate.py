@@ -25,8 +25,8 @@ CASES = [
     ("gemm_exp:triton", "65536x1024x65536"),
     ("gemm_exp:triton", "4096x65536x4096"),
     ("gemm_exp:cutile", "4096x65536x4096"),
-    ("gemm_exp:triton", "1024x262144x1024"),
-    ("gemm_exp:cutile", "1024x262144x1024"),
+    ("gemm_exp:triton", "128x4194304x128"),
+    ("gemm_exp:cutile", "128x4194304x128"),
 ]
 
 

@@ -18,7 +18,7 @@ from asmscope.flow.structure import Flow
 from asmscope.flow.values.lanes.values import Lanes, lanes
 from asmscope.simulate.machine import Machine, StepLimitError
 from asmscope.simulate.memo import Memo
-from asmscope.simulate.observer import Observer
+from asmscope.simulate.observer import SKIPPING_REACH, Observer
 from asmscope.simulate.program import Action, Probe, Program, Segment
 from asmscope.simulate.shared import RaceError, SharedMemory
 from asmscope.simulate.start import Start
@@ -34,6 +34,8 @@ _SHARED_BYTES = 32 << 20
 
 class SyncTracer(Tracer):
     """Leaves out the bytes that accesses touch, and so all the arithmetic on their addresses."""
+
+    most_events = 150_000
 
     def __init__(self, flow: Flow, launch: Launch, cubin: Cubin | None, step_limit: int) -> None:
         super().__init__(flow, (), launch, None, step_limit, cubin)
@@ -86,7 +88,7 @@ def shared_memory(program: Program, start: Start, blocks: int) -> SharedMemory |
 
 
 class _Census(Observer):
-    reach = 1
+    reach = SKIPPING_REACH
 
     def __init__(self) -> None:
         super().__init__(Memo())

@@ -1,7 +1,8 @@
 """What an estimate had to assume, and how far each assumption widens its range."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
+from itertools import chain
 from typing import NamedTuple
 
 from asmscope.core.grouping import group_by
@@ -43,7 +44,9 @@ def doubts_of(timing: Timing) -> list[Doubt]:
 
 def _of_paths(timing: Timing) -> Iterator[Doubt]:
     recording = timing.recording
-    runs = sum(recording.trace.tallies, Counter[Event]())
+    runs: dict[Event, float] = defaultdict(float)
+    for event, times in chain.from_iterable(each.items() for each in recording.trace.tallies):
+        runs[event] += times
     total = sum(len(event.instructions) * times for event, times in runs.items())
     doubted = {x: len(x.instructions) * times / total for x, times in runs.items() if x.doubt}
     unknown = {x.instruction: x.operation for x in runs if isinstance(x.operation, Unknown)}

@@ -1,6 +1,6 @@
 """The time of one launch: a few waves on the clock, and the rest by extrapolation."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
 from math import ceil, prod
@@ -99,11 +99,12 @@ def record(
     runs: dict[int, float] = defaultdict(float)
     sizes: dict[int, int] = {}
     for tally in trace.tallies[: trace.warps_per_block]:
-        own: Counter[int] = Counter()
+        own: dict[int, float] = defaultdict(float)
         for event, times in tally.items():
             first = place[event.instruction]
             if not event.continued:
-                own.update(dict.fromkeys(range(first, first + len(event.instructions)), times))
+                for index in range(first, first + len(event.instructions)):
+                    own[index] += times
             if isinstance(event.operation, Async) and event.operation.size:
                 sizes[first] = event.operation.size
         runs.update({index: times for index, times in own.items() if times > runs[index]})

@@ -62,7 +62,8 @@ def script_of(trace: Trace, steps: Steps, hardware: Hardware, share: float) -> S
     script = Script([], [], [], [], [], len(trace.blocks))
     links = _links(log, script, hardware)
     for warp, events in enumerate(log.trace.warps):
-        _add_warp(script, events, links[warp], weights[warp], steps)
+        scaled = weights[warp] * [trace.scale_of(warp, each) for each in events]
+        _add_warp(script, events, links[warp], scaled, steps)
     if not _is_whole(log):
         script.unpaired = [*(each.reason for each in log.faults), *log.unknown.values()][-1:]
     return script

@@ -168,7 +168,7 @@ def shortened(trace: Trace, share: float) -> tuple[Trace, list[Weights]]:
         _Warp(np.arange(len(x)), tokens[x], barriers[x], parities[x], np.ones(len(x)))
         for x in numbers
     ]
-    wanted = share * sum(map(len, trace.warps))
+    wanted = share * sum(sum(each.values()) for each in trace.tallies)
     for _ in range(_MOST_ROUNDS):
         left = sum(len(each.tokens) for each in warps)
         if left <= 1.2 * wanted or not _cut_once(warps, wanted / left, len(addresses)):

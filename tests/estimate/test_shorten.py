@@ -32,3 +32,28 @@ def test_the_weights_make_up_for_what_is_cut(input):
     log = Replay(short).finish()
     assert not [each for each in log.faults if each.kind == "hang"]
     assert not log.unknown
+
+
+@pytest.mark.compilers
+@pytest.mark.parametrize("variant", ["triton", "cutile"])
+def test_a_very_long_loop_is_traced_in_part_and_counted_whole(variant, monkeypatch):
+    bundle = load(f"gemm_exp:{variant}", Selection("sm_90", "128x524288x128"))
+    subject = Subject.of(bundle.variants[0].kernels[0])
+
+    def traced():
+        return SyncTracer(subject.sass_flow, subject.launch, subject.cubin, 10**8).trace(0)
+
+    def by_instruction(tally):
+        counts = Counter()
+        for event, times in tally.items():
+            counts[event.instruction] += times
+        return counts
+
+    part = traced()
+    monkeypatch.setattr(SyncTracer, "most_events", None)
+    whole = traced()
+    assert sum(map(len, part.warps)) < sum(map(len, whole.warps)) / 4
+    for tally, events in zip(part.tallies, whole.warps, strict=True):
+        assert by_instruction(tally) == pytest.approx(Counter(x.instruction for x in events))
+    log = Replay(shortened(part, 0.002)[0]).finish()
+    assert (log.faults, log.unknown) == ([], {})

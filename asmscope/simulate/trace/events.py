@@ -4,6 +4,7 @@ A loop repeats the same few events, so they are shared, and compared by identity
 """
 
 from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
@@ -188,6 +189,8 @@ class Trace:
     threads: int  # in a block
     registers: int | None = None  # that each thread starts with, if `setmaxnreg` takes effect
     assumptions: tuple[str, ...] = ()  # what was not known, and how it was filled in
+    # For each warp, where loops were cut: how many each event of an instruction stands for.
+    scales: Sequence[Mapping[Instruction, float]] = ()
 
     @property
     def warps_per_block(self) -> int:
@@ -203,9 +206,15 @@ class Trace:
         ]
 
     @cached_property
-    def tallies(self) -> list[Counter[Event]]:
-        """How often each warp has each of its events."""
-        return list(map(Counter, self.warps))
+    def tallies(self) -> list[dict[Event, float]]:
+        """How often each warp has each of its events, with those that were cut."""
+        return [
+            {x: times * self.scale_of(warp, x) for x, times in Counter(events).items()}
+            for warp, events in enumerate(self.warps)
+        ]
+
+    def scale_of(self, warp: int, event: Event) -> float:
+        return self.scales[warp].get(event.instruction, 1) if self.scales else 1
 
     def pass_of(self, warp: int, position: int) -> int:
         """1 for the first time that the warp runs that instruction, 2 for the next, and so on."""

@@ -1,7 +1,7 @@
 """The observer that writes down a trace, and `Tracer`, which runs the machine under it."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from itertools import chain, product
+from itertools import chain, product, repeat
 from math import prod
 from typing import Any
 
@@ -19,12 +19,13 @@ from asmscope.isa.model import Function, Instruction, Variable
 from asmscope.simulate.launch import STEP_LIMIT, prepared
 from asmscope.simulate.machine import Machine, StepLimitError
 from asmscope.simulate.memo import Memo
-from asmscope.simulate.observer import Observer
+from asmscope.simulate.observer import SKIPPING_REACH, Observer
 from asmscope.simulate.paths import Path
 from asmscope.simulate.program import Action, Probe, Segment
 from asmscope.simulate.shared import RaceError
 from asmscope.simulate.start import Start
 from asmscope.simulate.trace.events import Event, Exit, Operation, Trace, Unknown
+from asmscope.simulate.trace.folds import Fold, Folded, Scales, cuts_for, scales_of, written_out
 from asmscope.simulate.trace.handover import ClusterMemory
 from asmscope.simulate.trace.ptx import variables_behind, watch_of
 from asmscope.simulate.trace.sass import Watches
@@ -35,7 +36,7 @@ _MOST_RUNS = 3
 _HARMLESS_CALLS = ("vprintf", "malloc", "free")
 
 # For each warp that takes part, its number and the events to add.
-_Additions = list[tuple[int, list[Event]]]
+_Additions = Sequence[tuple[int, Folded]]
 
 
 def _content(value: Lanes) -> Hashable:
@@ -43,13 +44,12 @@ def _content(value: Lanes) -> Hashable:
 
 
 class _Recorder(Observer):
-    reach = 1  # a trace holds the passes that are skipped, too
-
-    def __init__(self, start: Start, region_of: Callable[[Action], Region]) -> None:
+    def __init__(self, start: Start, region_of: Callable[[Action], Region], reach: int) -> None:
         super().__init__(Memo())
+        self.reach = reach
         self._start, self._region_of, self._maps = start, region_of, TensorMaps(start)
         self._shape = (prod(start.cluster), start.launch.warps, WARP_SIZE)
-        self.warps: list[list[Event]] = [[] for _ in range(prod(self._shape[:2]))]
+        self.warps: list[list[Event | Fold]] = [[] for _ in range(prod(self._shape[:2]))]
         # The instructions with no probe that open each segment, or follow each action.
         self._runs: dict[Segment | Action, tuple[Instruction, ...]] = {}
         self._by_content: dict[Hashable, _Additions] = {}
@@ -86,11 +86,11 @@ class _Recorder(Observer):
         self._add(found or [])
 
     def repeat(self, effects: Sequence[Any], times: NDArray[np.int64]) -> None:
-        period: list[list[Event]] = [[] for _ in self.warps]
+        period: list[list[Event | Fold]] = [[] for _ in self.warps]
         for warp, events in chain.from_iterable(effects):
             period[warp] += events
         each_warp = np.repeat(times, self._shape[1]).tolist()
-        self._add([(warp, x * each_warp[warp]) for warp, x in enumerate(period)])
+        self._add([(warp, [Fold(x, each_warp[warp])]) for warp, x in enumerate(period) if x])
 
     def _add(self, additions: _Additions) -> None:
         for warp, events in additions:
@@ -152,6 +152,8 @@ class Tracer:
     SASS needs its `cubin`.
     """
 
+    most_events: int | None = None  # if given, steady loops are cut to leave about that many
+
     def __init__(
         self,
         flow: Flow,
@@ -174,7 +176,8 @@ class Tracer:
             each.name: self._extent(each) for each in declared if each.space == "shared"
         }
         self._action_regions: dict[Action, Region] = {}
-        self._recorder = _Recorder(self.start, self._region_of)
+        reach = SKIPPING_REACH if self.most_events else 1
+        self._recorder = _Recorder(self.start, self._region_of, reach)
         self.steps = 0  # that the machine has taken, or skipped
 
     def cluster_of(self, block: int) -> tuple[int, ...]:
@@ -192,14 +195,15 @@ class Tracer:
         shape = (len(blocks), launch.warps, self.start.shared_end)
         memory = ClusterMemory(*shape, None) if self.program.follows_shared else None
         try:
-            warps = self._record(blocks, memory)
+            warps, scales = self._record(blocks, memory)
             for _ in range(_MOST_RUNS - 1):
                 if memory and memory.missed_a_value:
                     memory = ClusterMemory(*shape, memory)
-                    warps = self._record(blocks, memory)
+                    warps, scales = self._record(blocks, memory)
         except RaceError:
-            warps = self._record(blocks, None)
-        return Trace(blocks, warps, launch.threads, self.registers, tuple(self._assumptions(warps)))
+            warps, scales = self._record(blocks, None)
+        assumptions = tuple(self._assumptions(warps))
+        return Trace(blocks, warps, launch.threads, self.registers, assumptions, scales)
 
     def fixed_values(self, blocks: Sequence[int]) -> dict[str, Lanes]:
         """As on the hardware, a shared variable's address holds its block's rank."""
@@ -207,7 +211,9 @@ class Tracer:
         own = fixed["%cluster_ctarank"].bits << np.uint64(RANK_BIT)
         return fixed | {name: lanes(fixed[name].bits + own) for name in self.regions}
 
-    def _record(self, blocks: Sequence[int], memory: ClusterMemory | None) -> list[list[Event]]:
+    def _record(
+        self, blocks: Sequence[int], memory: ClusterMemory | None
+    ) -> tuple[list[list[Event]], list[Scales]]:
         recorder, fixed = self._recorder, self.fixed_values(blocks)
         recorder.restart()
         machine = Machine(self.program, self.start, fixed, recorder, self.step_limit, memory)
@@ -218,9 +224,11 @@ class Tracer:
             ending = Unknown(f"the limit of {self.step_limit:,} steps was met", True)
         self.steps += machine.steps + machine.skipped
         last = self.program.entry.function.instructions[-1:]
-        for events in recorder.warps:
+        kept = cuts_for(recorder.warps, self.most_events) if self.most_events else {}
+        warps = [written_out(each, kept) for each in recorder.warps]
+        for events in warps:
             events.append(Event(events[-1].instructions[-1:] if events else last, 0, ending))
-        return [list(events) for events in recorder.warps]
+        return warps, list(map(scales_of, recorder.warps, repeat(kept), warps))
 
     def _assumptions(self, warps: list[list[Event]]) -> Iterator[str]:
         opcodes = [each for x in self.program.routines.values() for each in x.function.opcodes]
