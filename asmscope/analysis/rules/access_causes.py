@@ -26,7 +26,7 @@ _UNPROVEN = "The compiler could not prove that 16 bytes are contiguous, aligned 
 # The cause, and the fix unless the front end has a remedy of that name.
 _WORDS = {
     "one-each": (
-        "Each thread takes one element at a time.",
+        "Each thread takes only a few bytes at a time, beside its neighbour's.",
         "Let each thread take 16 adjacent bytes with one access (a float4 or a uint4). That needs "
         "aligned rows, and a plain access for any elements that are left over.",
     ),

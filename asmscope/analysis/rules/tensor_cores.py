@@ -10,14 +10,15 @@ from math import inf
 
 from asmscope.analysis.rules.evidence.code import CannotCheckError, Code, Evidence
 from asmscope.analysis.rules.evidence.in_flight import obstacles, rewrites_operand, uses_accumulator
-from asmscope.analysis.rules.evidence.values import Varies, address_of
+from asmscope.analysis.rules.evidence.values import Varies, address_of, stored_by
 from asmscope.analysis.rules.remedies import for_registers, register_ceiling, remedy, stages_of
 from asmscope.analysis.rules.rule import Hit, Rule
 from asmscope.core.text import plural
 from asmscope.flow.cfg.loops import Loop
-from asmscope.isa.model import Immediate, Instruction
+from asmscope.isa.model import Immediate, Instruction, Operand, Vector
 
 _INTEGERS = {"s8", "u8", "S8", "U8"}
+_WIDENING = ("cvt.f32.f16", "cvt.f32.bf16")
 _MMA_LATENCY = 32
 _FEWEST_FMAS, _FEWEST_PASSES = 8, 3
 _FIRST_WITH_TENSOR_CORES = 70
@@ -271,12 +272,26 @@ def _rounds(code: Code) -> bool:
     )
 
 
+def _only_widened(code: Code, mmas: Sequence[int]) -> bool:
+    """Whether every operand is a constant or was 16 bits wide, so that it has no bits to lose."""
+    if code.isa != "ptx" or code.of_class("async-copy", "tma-load"):
+        return False
+    loops = code.by_loop(mmas).keys() - {None}
+    stores = code.of_class("shared-store")
+    staged = [i for i in stores if i < mmas[-1] or code.flow.work_loop_of(i) in loops]
+    uses: list[tuple[int, Operand]] = [(i, each) for i in staged for each in stored_by(code[i])]
+    uses += [(i, each) for i in mmas for each in code[i].operands[1:3] if isinstance(each, Vector)]
+    made = [code[i] for use in uses for i in code.values.origins(*use, converted=False)]
+    computed = [each for each in made if "shared-load" not in each.classes]
+    return bool(computed) and all(each.opcode in _WIDENING for each in computed)
+
+
 def _truncated(kernel: Evidence) -> Iterator[Hit]:
     code = kernel.ptx if kernel.subject.ptx else kernel.sass
     mmas = [i for i in code.of_class("mma") if "tf32" in code[i].opcode.lower()]
     if not mmas and code.of_class("tcgen05-16-or-tf32"):
         raise CannotCheckError("only the PTX gives the operand type of a tcgen05 MMA")
-    if not mmas or _rounds(code):
+    if not mmas or _rounds(code) or _only_widened(code, mmas):
         return
     if code.of_class("tma") and kernel.front_end.may_round(
         kernel.subject.kernel.module.build.version
@@ -334,7 +349,8 @@ RULES = (
         title="fp32 operands are truncated to tf32",
         severity="advice",
         check=_truncated,
-        detects="tf32 MMAs in a kernel that never rounds to tf32. It costs accuracy, not time, so "
+        detects="tf32 MMAs in a kernel that never rounds to tf32, unless its operands were all 16 "
+        "bits wide. It costs accuracy, not time, so "
         "it ranks last.",
         cause="The MMA ignores the low 13 bits of each operand, which biases products towards "
         "zero.",

@@ -289,7 +289,8 @@ def _wasteful(
         grave = counts and counts[0] >= _GRAVE * counts[1]
         # Where the compiler lays shared memory out, the source has no sure way to mend it.
         unsure = figure == _WAVEFRONTS and kernel.front_end.tiled and not fault.narrow
-        if counts and ((grave and not unsure) or hit.weight >= _WORTH_TELLING * kernel.code.work):
+        weighs = hit.weight >= _WORTH_TELLING * kernel.code.work
+        if counts and (grave and weighs if unsure else grave or weighs):
             sure = grave and kernel.simulated and not (unsure or is_halo(kernel, fault.group))
             yield replace(hit, advice=not sure)
     if not kernel.simulated and figure in _seen_in_code(kernel):
@@ -333,8 +334,9 @@ RULES = (
         severity="warning",
         check=partial(_wasteful, _WAVEFRONTS, lambda fault: fault.wavefronts),
         detects="Shared accesses that take at least twice the wavefronts that their bytes need, in "
-        "a simulation of the launch. Below three times, or in a layout that the compiler chose, "
-        "it is advice. " + _WITHOUT_A_LAUNCH,
+        "a simulation of the launch. Below three times it is advice. So is a layout that a tile "
+        "compiler chose, which is told only from three times, and where it weighs. "
+        + _WITHOUT_A_LAUNCH,
         cause="Threads of one warp access different words of the same one of the 32 banks.",
         fix="Have a warp's lanes take neighbouring words. If they go down a column of a tile, "
         "choose a row length that puts them in different banks (tile[32][33]), or swizzle.",

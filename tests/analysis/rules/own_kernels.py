@@ -123,6 +123,13 @@ def while_dot(x, y, n, N: tl.constexpr, MENDED: tl.constexpr):
 
 
 @triton.jit
+def running_sums(x, y, n, N: tl.constexpr, MENDED: tl.constexpr):
+    a, _ = operands(x, n)
+    below = tl.arange(0, 64)[:, None] >= tl.arange(0, 64)[None, :]
+    result(y, tl.dot(tl.where(below, 1.0, 0.0), tl.load(a).to(tl.float32)))
+
+
+@triton.jit
 def hungry(x, y, n, N: tl.constexpr, MENDED: tl.constexpr):
     row = tl.load(x + span(32768)).to(tl.float32)
     row = tl.exp(row - tl.max(row))

@@ -43,7 +43,7 @@ def found(tmp_path):
         ("strided", 1, "narrow-access", "stride of the contiguous axis, make it a tl.constexpr"),
         ("rows", 1000, "narrow-access", "make it a tl.constexpr if it divides by 8"),
         ("rows", 1001, "narrow-access", "Pad the rows"),
-        ("small_tile", 1024, "narrow-access", "fewer warps or a longer block"),
+        ("small_tile", 1024, "narrow-access", "fewer warps or a larger block"),
         ("columns", 1024, "uncoalesced-access", "second axis of the tile"),
         ("while_dot", 1024, "loads-not-pipelined", "write it as a for loop"),
     ],
@@ -80,6 +80,11 @@ def test_a_wait_that_the_source_may_need(kernel, types, words, found):
 )
 def test_what_the_source_cannot_change_gets_no_advice(kernel, types, rule, found):
     assert found(kernel, rule, types=types) == []
+
+
+def test_operands_that_were_16_bits_wide_lose_nothing_to_tf32(found):
+    assert found("running_sums", "tf32-truncation", types=("float32", "float32"))
+    assert found("running_sums", "tf32-truncation", types=("bfloat16", "float32")) == []
 
 
 def test_a_row_that_is_reduced_cannot_just_shrink(found):
