@@ -7,6 +7,7 @@ from asmscope.analysis.rules.evidence.code import Code, Evidence
 from asmscope.analysis.rules.rule import Hit
 from asmscope.isa.model import SourceLine
 
+_JOBS = {"multiply-add", "mma", "global-load", "global-store", "async-copy"}
 _REACH = 16  # lines from a product to the end of its loop
 
 
@@ -20,6 +21,8 @@ def place_of(hit: Hit, kernel: Evidence) -> Place:
         sass_index, location = next(iter(lines.made_from(index)), None), lines.ptx_location(index)
     else:
         ptx_index, sass_index, location = lines.origin(index), index, lines.sass_location(index)
+        if (true := _same_job(kernel, index)) is not None and kernel.ptx[true].location:
+            ptx_index, location = true, lines.ptx_location(true)
     source, ptx, sass = location and location.own, subject.ptx, subject.sass
     return Place(
         source_file=source.file if source else None,
@@ -33,6 +36,14 @@ def place_of(hit: Hit, kernel: Evidence) -> Place:
         isa=hit.code.isa,
         indices=tuple(sorted(hit.indices)),
     )
+
+
+def _same_job(kernel: Evidence, index: int) -> int | None:
+    """ptxas ties some instructions to a neighbour in the PTX: the nearest that does their job."""
+    origin, jobs = kernel.subject.line_map.origin(index), kernel.sass[index].classes & _JOBS
+    if origin is None or not jobs or jobs & kernel.ptx[origin].classes:
+        return None
+    return min(kernel.ptx.of_class(*jobs), key=lambda each: abs(each - origin), default=None)
 
 
 def _mended(kernel: Evidence, code: Code, index: int, at: SourceLine) -> int:

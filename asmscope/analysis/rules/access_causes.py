@@ -12,6 +12,7 @@ from asmscope.analysis.rules.evidence.accesses import (
     groups_of,
     index_inputs,
     is_halo,
+    is_trimmed,
 )
 from asmscope.analysis.rules.evidence.code import Code, Evidence
 from asmscope.core.grouping import group_by
@@ -76,6 +77,11 @@ _WORDS = {
     "unaligned-rows": (
         "Rows of the tile start or end at multiples of only {bytes} bytes.",
         "Pad the rows, so that strides, offsets and mask bounds are multiples of 16 elements.",
+    ),
+    "shifted-rows": (
+        "Each row of the tile starts {bytes} bytes past a multiple of 16.",
+        "If the offset is that of a slice or a header, move it to a multiple of 16 elements. A "
+        "window that is shifted against the others cannot be wider.",
     ),
     "odd-size": (
         _UNPROVEN + ". It looks for multiples of 16, and the address or the mask is made from "
@@ -196,7 +202,7 @@ class Causes:
         swaps = not along_x and all(abs(each.y_step) < _SECTOR for each in broadcast)
         if swaps and any(0 < each.y_step <= each.own <= each.x_step for each in arrays):
             return self._why("swapped-axes")
-        if array.walks and step >= _SECTOR:
+        if (array.walks and step >= _SECTOR) or step > array.own >= _SECTOR:
             return self._why("own-rows", bytes=f"{step:,}")
         if why := self._own_run(array):
             return why
@@ -212,6 +218,8 @@ class Causes:
         scattered: bool,
         found: "tuple[Footprint, Footprint] | None",
     ) -> Why:
+        if is_trimmed(self._kernel, group):
+            return NO_REMEDY
         tile, array = found or (None, None)
         if tile and array and scattered and tile.row < _SECTOR:
             return self._why("picked" if array.row >= _SECTOR else "short-rows", bytes=tile.row)
@@ -241,10 +249,14 @@ class Causes:
             return UNEXPLAINED
         if self._kernel.simulated and not (tile or inputs.loaded):
             return NO_REMEDY  # the simulation never came this far
-        odd = [f"{each:,}" for each in sorted(inputs.arguments) if each > 1 and each % WIDEST]
+        least = WIDEST if inputs.computed else 1  # a small divisor is no stride or bound
+        odd = [f"{each:,}" for each in sorted(inputs.arguments) if each > least and each % WIDEST]
         if tile and tile.row_alignment < WIDEST:
-            regular = not inputs.computed or (odd and tile.is_box)
-            return self._why("unaligned-rows", bytes=tile.row_alignment) if regular else NO_REMEDY
+            if inputs.computed and not (odd and tile.is_box and tile.shift is None):
+                return NO_REMEDY
+            if tile.shift:
+                return self._why("shifted-rows", bytes=tile.shift)
+            return self._why("unaligned-rows", bytes=tile.row_alignment)
         if 1 in inputs.arguments and "unit-stride" in self._kernel.front_end.remedies:
             return self._why("unit-stride")
         if inputs.arguments and self._is_untold():

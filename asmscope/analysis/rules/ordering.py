@@ -13,6 +13,7 @@ from asmscope.isa.sass import families
 
 _FENCE_COST, _WAIT_COST, _GENERIC_COST = 100, 16, 2
 _FENCE_REACH = 8  # instructions from a fence to the atomic that it was made for
+_GENERIC = ("generic-load", "generic-store")
 _FEWEST_IN_FILE = 4
 _WORTH_TELLING = 0.05  # of all that a warp runs
 
@@ -59,11 +60,14 @@ def _ordered_atomics(kernel: Evidence) -> Iterator[Hit]:
 
 def _generic(kernel: Evidence) -> Iterator[Hit]:
     code, ptx = kernel.sass, kernel.subject.ptx
-    accesses = code.of_class("generic-load", "generic-store")
+    accesses = code.of_class(*_GENERIC)
     accesses = [index for index in accesses if code[index].effects.order == "weak"]
     # Another block's shared memory, and a parameter in place, are meant to be reached so.
     meant = code.of_class("barrier.cluster") or (ptx and kernel.ptx.of_class("mapa", "cvta.param"))
-    if not accesses or meant or kernel.front_end.tiled or not kernel.subject.entry:
+    # wmma's own loads and stores may be generic, wherever the pointer came from.
+    written = [kernel.ptx[i] for i in kernel.ptx.of_class(*_GENERIC)] if ptx else []
+    only_wmma = ptx and all(each.mnemonic == "wmma" for each in written)
+    if not accesses or meant or only_wmma or kernel.front_end.tiled or not kernel.subject.entry:
         return
     for loop, indices in code.by_loop(accesses).items():
         loads = sum("generic-load" in code[index].classes for index in indices)

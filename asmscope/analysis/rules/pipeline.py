@@ -5,7 +5,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from asmscope.analysis.kernel.work import global_bytes
-from asmscope.analysis.rules.evidence.accesses import WIDEST, is_gather
+from asmscope.analysis.rules.evidence.accesses import WIDEST, groups_of, is_gather, pointer_of
 from asmscope.analysis.rules.evidence.code import Code, Evidence
 from asmscope.analysis.rules.evidence.values import stored_by
 from asmscope.analysis.rules.remedies import stages_of
@@ -22,6 +22,10 @@ _MEMORY_LATENCY = 200
 _TILE_BYTES = 16  # for each thread: less is a scale or an index
 _FIRST_WITH_ASYNC_COPIES, _FIRST_WITH_TMA = 80, 90
 _FEWEST_PASSES, _ENOUGH_STAGES = 3, 3
+_DEEPER = (
+    "The kernel already fetches a tile ahead, but as compiled it waits before the work starts. Add "
+    "a buffer, and leave the newest copies in flight (cp.async.wait_group 1)."
+)
 _SMALLEST_COPY = 4  # bytes, for cp.async
 
 
@@ -90,8 +94,19 @@ def _take_turns(kernel: Evidence, code: Code, work: Sequence[int]) -> bool:
     return any(each and not each[1] for each in ends)
 
 
+def _is_primed(kernel: Evidence, code: Code, loop: Loop, exposed: Sequence[int]) -> bool:
+    """Whether a tile of the same array is fetched before the loop, and is not used there."""
+    fetches = [*code.of_class("async-copy"), *_operand_loads(code, code.of_class("shared-store"))]
+    before = groups_of(code, [index for index in fetches if index < loop.first])
+    arrays = {pointer_of(kernel, each) for each in groups_of(code, exposed)} - {None}
+    used = any(index < loop.first for index in products_of(code))
+    return not used and any(pointer_of(kernel, each) in arrays for each in before)
+
+
 def _to_pipeline(kernel: Evidence, code: Code, loop: Loop, exposed: Sequence[int]) -> str | None:
-    """For a compiler that pipelines loops itself: what kept it from doing so."""
+    """What kept the author's pipeline from working, or a compiler from making its own."""
+    if not kernel.front_end.tiled:
+        return _DEEPER if _is_primed(kernel, code, loop, exposed) else None
     stages, written = stages_of(kernel), [loop.last, code.flow.graph.blocks[loop.header].start]
     lines = [kernel.source_text(code, index) or "" for index in written]
     if any(each.lstrip().startswith("while") for each in lines):

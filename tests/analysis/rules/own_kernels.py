@@ -31,6 +31,16 @@ def rows(x, y, n, N: tl.constexpr, MENDED: tl.constexpr):
 
 
 @triton.jit
+def sliced(x, y, n, N: tl.constexpr, MENDED: tl.constexpr):
+    tl.store(y + span(1024), tl.load(x + span(1024) + (16 if MENDED else 1)))
+
+
+@triton.jit
+def low_halves(x, y, n, N: tl.constexpr, MENDED: tl.constexpr):
+    tl.store(y + span(128), tl.load(x + span(128)).to(tl.int32))
+
+
+@triton.jit
 def small_tile(x, y, n, N: tl.constexpr, MENDED: tl.constexpr):
     SIZE: tl.constexpr = 1024 if MENDED else 128
     total = tl.zeros((SIZE,), tl.float32)

@@ -1,4 +1,6 @@
 // Scattered and conflicting accesses that need different fixes. MENDED applies the fix.
+#include <cuda_pipeline_primitives.h>
+#include <mma.h>
 #define KERNEL extern "C" __global__ void
 #define X (blockIdx.x * blockDim.x + threadIdx.x)
 #define Y (blockIdx.y * blockDim.y + threadIdx.y)
@@ -48,4 +50,28 @@ KERNEL tile_runs(const float4* x, float4* y, int n) {
   float4 a = tile[MENDED ? threadIdx.x : 2 * threadIdx.x];
   float4 b = tile[MENDED ? threadIdx.x + 32 : 2 * threadIdx.x + 1];
   y[Y * n + X] = make_float4(a.x + b.x, a.y + b.y, a.z + b.z, a.w + b.w);
+}
+
+// It waits for the next tile before it multiplies this one. With MENDED it fetches none ahead.
+KERNEL two_buffers(const float* x, float* y, int n) {
+  using namespace nvcuda::wmma;
+  __shared__ __align__(32) float tile[2][4096];
+  fragment<matrix_a, 16, 16, 8, precision::tf32, row_major> a;
+  fragment<matrix_b, 16, 16, 8, precision::tf32, row_major> b;
+  fragment<accumulator, 16, 16, 8, float> c;
+  fill_fragment(c, 0.f);
+  int at = 4 * (threadIdx.y * 32 + threadIdx.x);
+  if (!MENDED) __pipeline_memcpy_async(tile[0] + at, x + at, 16);
+#pragma unroll 1
+  for (int k = 0; k < n; ++k) {
+    __pipeline_memcpy_async(tile[(k + !MENDED) & 1] + at, x + (k + !MENDED) * 4096 + at, 16);
+    __pipeline_commit();
+    __pipeline_wait_prior(0);
+    __syncthreads();
+    load_matrix_sync(a, tile[k & 1], 128);
+    load_matrix_sync(b, tile[k & 1] + 2048, 128);
+    mma_sync(c, a, b, c);
+    __syncthreads();
+  }
+  store_matrix_sync(y + 256 * threadIdx.y, c, 16, mem_row_major);
 }

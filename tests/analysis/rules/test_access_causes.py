@@ -20,6 +20,21 @@ workload = Workload(name="patterns", case=lambda n: only, shapes=[(1,)])
 """
 
 
+def both_forms(kernel, folder):
+    (folder / "patterns.cu").write_bytes(Path(__file__).with_name("patterns.cu").read_bytes())
+    (folder / "w.py").write_text(WORKLOAD.format(kernel), encoding="utf-8")
+    built, _ = subjects([str(folder / "w.py")], Selection("sm_90"))
+    return [findings_of(each).findings for each in built if each.name == kernel]
+
+
+def test_a_kernel_that_fetches_ahead_is_not_told_to(tmp_path):
+    ahead, plain = ({x.rule: x for x in found} for found in both_forms("two_buffers", tmp_path))
+    assert "already fetches a tile ahead" in ahead["loads-not-pipelined"].fix
+    assert plain["loads-not-pipelined"].fix.startswith("Copy tiles ahead")
+    assert "generic-access" not in ahead  # ptxas gives wmma's loads generic addresses
+    assert "keeping wide accesses aligned" in ahead["bank-conflict"].fix
+
+
 @pytest.mark.parametrize(
     ("kernel", "rule", "cause", "fix"),
     [
@@ -33,14 +48,7 @@ workload = Workload(name="patterns", case=lambda n: only, shapes=[(1,)])
     ],
 )
 def test_the_fix_is_the_one_that_works(kernel, rule, cause, fix, tmp_path):
-    (tmp_path / "patterns.cu").write_bytes(Path(__file__).with_name("patterns.cu").read_bytes())
-    (tmp_path / "w.py").write_text(WORKLOAD.format(kernel), encoding="utf-8")
-    built, _ = subjects([str(tmp_path / "w.py")], Selection("sm_90"))
-    slow, mended = (
-        [each for each in findings_of(subject).findings if each.rule == rule]
-        for subject in built
-        if subject.name == kernel
-    )
+    slow, mended = ([x for x in found if x.rule == rule] for found in both_forms(kernel, tmp_path))
     assert slow
     assert all(cause in each.cause and fix in each.fix for each in slow)
     assert mended == []

@@ -169,6 +169,12 @@ def index_inputs(kernel: Evidence, group: Group) -> IndexInputs | None:
     )
 
 
+def is_trimmed(kernel: Evidence, group: Group) -> bool:
+    """Whether ptxas left out the bytes of an access that are never used."""
+    index = _as_written(kernel, group)
+    return index is not None and (kernel.ptx[index].effects.lane_bytes or 0) > (group.size or 0)
+
+
 def is_gather(code: Code, index: int) -> bool:
     address = address_of(code[index])
     return bool(address and code.values.varies(index, address) & Varies.DATA)

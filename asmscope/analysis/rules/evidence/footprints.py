@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from asmscope.analysis.rules.evidence.code import Code, Evidence
 from asmscope.core.launch import WARP_SIZE
+from asmscope.flow.values.lanes.spaces import lies_in
 from asmscope.flow.values.lanes.step import reader
 from asmscope.flow.values.lanes.values import NONE, Lanes
 from asmscope.simulate.counting import count_traffic
@@ -82,6 +83,12 @@ class Footprint:
     def row_alignment(self) -> int:
         """What the starts and the ends of all those rows divide by, up to 16."""
         return int(np.gcd.reduce(np.concatenate([*self._block_runs, [_WIDEST]])))
+
+    @property
+    def shift(self) -> int | None:
+        """How far past a multiple of 16 nearly all rows start. None if their pitch moves them."""
+        starts = self._block_runs[0] % _WIDEST
+        return _commonest(starts) if (starts == _commonest(starts)).mean() > 0.9 else None
 
     @property
     def is_box(self) -> bool:
@@ -157,8 +164,10 @@ class _Recorder(Observer):
             if enabled.possible is NONE:
                 return
             self.sizes[index] = access.size
-            passes = self.seen[index, access.kind == "copy" or access.space == "shared"]
-            passes.append(self._spread(reader(access.address)(path.values), enabled))
+            address = reader(access.address)(path.values)
+            generic = not access.space and bool(lies_in("shared", address.bits).any())
+            passes = self.seen[index, generic or access.kind == "copy" or access.space == "shared"]
+            passes.append(self._spread(address, enabled))
             if access.source is not None:
                 source = reader(access.source)(path.values)
                 self.seen[index, False].append(self._spread(source, enabled))
