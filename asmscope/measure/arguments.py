@@ -2,6 +2,7 @@
 
 import ctypes
 import struct
+from collections.abc import Callable
 from typing import Any
 
 from asmscope.core.cubin import cubin_of
@@ -17,7 +18,7 @@ from asmscope.core.tensor_map import (
     TENSOR_MAP_BYTES,
     TensorMap,
 )
-from asmscope.measure.driver import driver
+from asmscope.measure.driver import checked, driver
 
 _NEEDED = ("dtype", "shape", "stride_bytes", "box", "swizzle_bytes")
 # On Blackwell, this bit of a map lets TMA reach 128 KiB around a tensor. Some drivers set it for
@@ -76,15 +77,26 @@ def _fixed(member: Member) -> bytes:
     return value if isinstance(value, bytes) else bytes(member.end - member.offset)
 
 
-def pack_reference(reference: Buffer | TensorMap, allocation: int) -> bytes:
-    """`allocation` is the address of its tensor."""
-    address = allocation + reference.offset
+def packer(reference: Buffer | TensorMap) -> Callable[[int], bytes]:
+    """From the address of its tensor to its bytes. One thread at a time may call it."""
+    offset = reference.offset
     if isinstance(reference, Buffer):
-        return address.to_bytes(8, "little")
-    encoded = int.from_bytes(encode_tensor_map(reference, address), "little")
-    if (reference.extent or 0) < _LARGE_TENSOR_BYTES:
-        encoded &= ~(1 << _LARGE_TENSOR_BIT)
-    return encoded.to_bytes(TENSOR_MAP_BYTES, "little")
+        return lambda allocation: (allocation + offset).to_bytes(8, "little")
+    cuda, small = driver(), (reference.extent or 0) < _LARGE_TENSOR_BYTES
+    held, encoded = cuda.CUtensorMap(), False
+    view = memoryview((ctypes.c_char * TENSOR_MAP_BYTES).from_address(held.getPtr())).cast("B")
+
+    def pack(allocation: int) -> bytes:
+        nonlocal encoded
+        if encoded:  # moving a map is many times quicker than encoding one
+            checked(cuda.cuTensorMapReplaceAddress(held, allocation + offset))
+        else:
+            view[:], encoded = encode_tensor_map(reference, allocation + offset), True
+        if small:
+            view[_LARGE_TENSOR_BIT // 8] &= ~(1 << _LARGE_TENSOR_BIT % 8)
+        return bytes(view)
+
+    return pack
 
 
 def encode_tensor_map(stated: TensorMap, address: int) -> bytes:

@@ -1,10 +1,12 @@
 """A built variant as a function of the user's own PyTorch tensors.
 
-A scratch tensor that is zeroed once is kept for each stream, but zeroed inside a CUDA graph.
+Scratch tensors that are small, or zeroed once, are kept for each stream, but not in a CUDA graph.
+A small kernel takes less time than a call from Python, so each step of a call is kept short.
 """
 
 import threading
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -18,6 +20,7 @@ from asmscope.measure.launch import LoadedVariant, scratch_of
 
 # What every compiler is told of a pointer.
 _ALIGNMENT = 16
+_LARGEST_KEPT = 16 << 20  # bytes of a scratch tensor
 
 
 class TorchFunction:
@@ -30,10 +33,20 @@ class TorchFunction:
         self._device, problem = device, variant.problem
         self._label = f"{problem.workload}:{variant.name}"
         self._inputs = [tensor.name for tensor in problem.tensors if tensor.role == "input"]
-        self._outputs = [tensor for tensor in problem.tensors if tensor.role == "output"]
+        self._outputs = [tensor.name for tensor in problem.tensors if tensor.role == "output"]
         self._declared = {t.name: t for t in problem.tensors if t.role != "scratch"}
+        self._layouts = {
+            name: (torch.Size(spec.shape), spec.strides, torch_dtype(spec.dtype), device)
+            for name, spec in self._declared.items()
+        }
+        self._allocate = {
+            t.name: partial(
+                torch.empty_strided, t.shape, t.strides, dtype=torch_dtype(t.dtype), device=device
+            )
+            for t in problem.tensors
+        }
         self._scratch = scratch_of(variant)
-        self._zeroed_once: dict[tuple[str, int], Any] = {}  # by name and stream
+        self._kept: dict[int, dict[str, Any]] = {}  # by stream and name
         self._lock = threading.Lock()
         self._run: Callable[[dict[str, Any]], None]
         if variant.formula is None:
@@ -43,44 +56,54 @@ class TorchFunction:
             self._run = self._run_formula
 
     def __call__(self, /, *inputs: Any, **named: Any) -> Any:
-        tensors = {**dict(zip(self._inputs, inputs, strict=False)), **named}
-        complete = len(tensors) == len(inputs) + len(named) and {*self._inputs} <= tensors.keys()
-        if not complete or not tensors.keys() <= self._declared.keys():
-            outputs = ", ".join(f"{tensor.name}=None" for tensor in self._outputs)
-            raise InputError(f"{self._label} takes ({', '.join(self._inputs)}, *, {outputs})")
-        for name, tensor in tensors.items():
-            if fault := self._fault(tensor, self._declared[name]):
+        tensors = dict(zip(self._inputs, inputs))  # noqa: B905 (a keyword makes it slower)
+        if named or len(inputs) != len(self._inputs):
+            tensors |= named
+            self._check_names(tensors, len(inputs) + len(named))
+        for name, given in tensors.items():
+            usual = (
+                isinstance(given, torch.Tensor)
+                and given.layout is torch.strided
+                and (given.shape, given.stride(), given.dtype, given.device) == self._layouts[name]
+                and not (given.data_ptr() % _ALIGNMENT or given.requires_grad)
+            )
+            if not usual and (fault := self._fault(given, self._declared[name])):
                 raise InputError(f"{self._label}: {name} {fault}")
-        for output in self._outputs:
-            if output.name in tensors:
-                self._refuse_overlap(output.name, tensors)
+        for name in self._outputs:
+            if name in tensors:
+                self._refuse_overlap(name, tensors)
             else:
-                tensors[output.name] = self._allocate(output)
+                tensors[name] = self._allocate[name]()
         with self._lock:
-            tensors |= {spec.name: self._scratch_tensor(spec) for spec in self._scratch}
+            if self._scratch:
+                self._add_scratch(tensors)
             self._run(tensors)
-        results = tuple(tensors[output.name] for output in self._outputs)
-        return results[0] if len(results) == 1 else results
+        if len(self._outputs) == 1:
+            return tensors[self._outputs[0]]
+        return tuple(tensors[name] for name in self._outputs)
+
+    def _check_names(self, tensors: dict[str, Any], given: int) -> None:
+        if len(tensors) != given or not {*self._inputs} <= tensors.keys() <= self._declared.keys():
+            outputs = ", ".join(f"{name}=None" for name in self._outputs)
+            raise InputError(f"{self._label} takes ({', '.join(self._inputs)}, *, {outputs})")
 
     def _run_formula(self, tensors: dict[str, Any]) -> None:
         results = self._formula(*(tensors[name] for name in self._inputs))
-        for output, result in zip(self._outputs, results, strict=True):
-            tensors[output.name].copy_(result.reshape(output.shape))
+        for name, result in zip(self._outputs, results, strict=True):
+            tensors[name].copy_(result.reshape(self._declared[name].shape))
 
-    def _scratch_tensor(self, spec: Tensor) -> Any:
-        if spec.zeroed == "never":
-            return self._allocate(spec)
+    def _add_scratch(self, tensors: dict[str, Any]) -> None:
         # Calls on one stream never overlap, so they can share. A graph may be replayed on any.
-        if spec.zeroed == "each call" or torch.cuda.is_current_stream_capturing():
-            return self._allocate(spec).zero_()
-        key = spec.name, torch._C._cuda_getCurrentRawStream(self._device.index)
-        if key not in self._zeroed_once:
-            self._zeroed_once[key] = self._allocate(spec).zero_()
-        return self._zeroed_once[key]
-
-    def _allocate(self, spec: Tensor) -> Any:
-        dtype = torch_dtype(spec.dtype)
-        return torch.empty_strided(spec.shape, spec.strides, dtype=dtype, device=self._device)
+        kept: dict[str, Any] = {}
+        if not torch.cuda.is_current_stream_capturing():
+            kept = self._kept.setdefault(torch._C._cuda_getCurrentRawStream(self._device.index), {})
+        for spec in self._scratch:
+            name, zeroed = spec.name, spec.zeroed
+            tensors[name] = kept[name] if name in kept else self._allocate[name]()
+            if zeroed == "each call" or (zeroed == "once" and name not in kept):
+                tensors[name].zero_()
+            if name not in kept and (zeroed == "once" or spec.extent <= _LARGEST_KEPT):
+                kept[name] = tensors[name]
 
     def _fault(self, given: Any, spec: Tensor) -> str | None:
         if not isinstance(given, torch.Tensor) or given.layout != torch.strided:

@@ -9,7 +9,7 @@ from asmscope.core.errors import ToolError
 from asmscope.core.launch import Dim3, Launch, members_of
 from asmscope.core.module import Kernel, Variant
 from asmscope.core.problem import Tensor
-from asmscope.measure.arguments import pack_parameters, pack_reference
+from asmscope.measure.arguments import pack_parameters, packer
 from asmscope.measure.driver import checked, driver
 
 Tensors = Mapping[str, Any]
@@ -48,19 +48,25 @@ class _LoadedKernel:
         self._values = [ctypes.create_string_buffer(value, len(value)) for value in packed]
         self._pointers = (ctypes.c_void_p * len(packed))(*map(ctypes.addressof, self._values))
         self._references = [
-            (member.value.tensor, member.value, value, slice(member.offset, member.end))
+            (
+                member.value.tensor,
+                packer(member.value),
+                memoryview(value).cast("B")[member.offset : member.end],
+            )
             for argument, value in zip(launch.args, self._values, strict=True)
             for member in members_of(argument)
             if not isinstance(member.value, bytes) and member.value.tensor
         ]
-        self._addresses: dict[int, int] = {}  # that each reference was last packed for
+        self._addresses = [-1] * len(self._references)  # that each reference was last packed for
         handle = checked(
             cuda.cuLibraryGetKernel(_library(kernel.module.cubin), kernel.name.encode())
         )
         self._function = checked(cuda.cuKernelGetFunction(handle))
         self._allow(launch)
         self._config = _configure(launch)
-        self._launch = cuda.cuLaunchKernelEx
+        self._stream = -1
+        pointers = ctypes.addressof(self._pointers)
+        self._launch = partial(cuda.cuLaunchKernelEx, self._config, self._function, pointers, 0)
 
     def _allow(self, launch: Launch) -> None:
         """Opts in to more shared memory and larger clusters than a kernel gets by default."""
@@ -79,13 +85,14 @@ class _LoadedKernel:
             checked(cuda.cuFuncSetAttribute(self._function, large, 1))
 
     def launch(self, tensors: Tensors, stream: int) -> None:
-        for number, (name, reference, value, place) in enumerate(self._references):
+        for number, (name, pack, value) in enumerate(self._references):
             address = tensors[name].data_ptr()
-            if self._addresses.get(number) != address:  # encoding a tensor map is slow
-                value[place] = pack_reference(reference, address)  # type: ignore[call-overload]
+            if self._addresses[number] != address:
+                value[:] = pack(address)
                 self._addresses[number] = address
-        self._config.hStream = stream
-        (status,) = self._launch(self._config, self._function, ctypes.addressof(self._pointers), 0)
+        if self._stream != stream:
+            self._config.hStream = self._stream = stream
+        (status,) = self._launch()
         if status:
             raise ToolError(f"the driver refused to launch {self._name}: {status.name}")
 

@@ -7,7 +7,7 @@ from asmscope import InputError
 from asmscope.core.launch import Buffer, Member, Struct
 from asmscope.core.tensor_map import TensorMap
 from asmscope.measure import arguments
-from asmscope.measure.arguments import pack_constant, pack_parameters, pack_reference
+from asmscope.measure.arguments import pack_constant, pack_parameters, packer
 
 MAP = TensorMap("a", (8, 64), 128, "float16", (512, 64), (256,))
 
@@ -49,11 +49,12 @@ def test_arguments_are_held_against_the_cubins_parameters(shipped_variants):
 
 
 def test_a_pointer_has_its_offset():
-    assert pack_reference(Buffer("a", 48), 4096) == struct.pack("<Q", 4144)
+    assert packer(Buffer("a", 48))(4096) == struct.pack("<Q", 4144)
 
 
 @pytest.mark.parametrize(("rows", "kept"), [(512, False), (513, True)])
 def test_bit_85_is_cleared_in_the_map_of_a_tensor_under_128_kib(monkeypatch, rows, kept):
+    pytest.importorskip("cuda.bindings.driver")
     monkeypatch.setattr(arguments, "encode_tensor_map", lambda *_: b"\xff" * 128)
-    words = struct.unpack("<16q", pack_reference(replace(MAP, shape=(rows, 64)), 4096))
+    words = struct.unpack("<16q", packer(replace(MAP, shape=(rows, 64)))(4096))
     assert words == (-1, -1 if kept else ~(1 << 21), *[-1] * 14)

@@ -11,7 +11,7 @@ from asmscope.core.launch import Buffer, Launch, Member, Struct
 from asmscope.core.module import Kernel
 from asmscope.core.selection import Selection
 from asmscope.core.tensor_map import ELEMENT_BITS, Im2col, TensorMap, decode_tensor_map
-from asmscope.measure.arguments import encode_tensor_map
+from asmscope.measure.arguments import encode_tensor_map, packer
 from asmscope.measure.driver import local_arch
 from asmscope.measure.launch import LoadedVariant
 from asmscope.workflows.inputs import load
@@ -50,6 +50,16 @@ def test_the_decoder_reads_what_the_driver_encodes():
     for _ in range(2000):
         stated = drawn_map(draw)
         assert decode_tensor_map(encode_tensor_map(stated, address)) == (address, stated)
+
+
+def test_a_map_that_is_moved_equals_one_that_is_encoded_there():
+    import torch
+
+    address, draw = torch.zeros(1 << 20, device="cuda").data_ptr(), random.Random(1)
+    for _ in range(200):
+        stated = drawn_map(draw)
+        pack = packer(stated)
+        assert pack(address) != pack(address + 4096) == packer(stated)(address + 4096)
 
 
 @pytest.fixture(scope="module")
