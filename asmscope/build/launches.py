@@ -19,11 +19,16 @@ from asmscope.core.front_ends import builders, compiler_of, front_end_named
 from asmscope.core.front_ends.model import Builder
 from asmscope.core.launch import Argument, Buffer, Launch, dim3
 from asmscope.core.problem import DTYPE_BYTES, Tensor
-from asmscope.core.tensor_map import TensorMap
+from asmscope.core.tensor_map import SWIZZLES, TensorMap
 from asmscope.core.workload import Call, Cuda, Descriptor, TileCall
 
 Value = Tensor | Descriptor | int | float
-_WANTED = {"wide": "a Tensor or a whole number", "int": "a whole number", "float": "a number"}
+_WANTED = {
+    "wide": "a Tensor or a whole number",
+    "int": "a whole number",
+    "float": "a number",
+    "map": "a Descriptor",
+}
 
 
 def describe(call: Call, arch: str, specialise: bool) -> Message:
@@ -124,7 +129,7 @@ def _bound_arguments(call: Call, kind: str, details: list[Any]) -> tuple[Argumen
 
 
 def _cuda_arguments(call: Cuda, kinds: list[str]) -> Iterator[Argument]:
-    """`kinds` has "wide", "int", "float" or "other" for each of the kernel's parameters."""
+    """`kinds` has a key of _WANTED, or "other", for each of the kernel's parameters."""
     if len(kinds) != len(call.args):
         raise InputError(
             f"{call._place}: {call.function} takes {len(kinds)} arguments, "
@@ -133,6 +138,9 @@ def _cuda_arguments(call: Cuda, kinds: list[str]) -> Iterator[Argument]:
     for position, (kind, value) in enumerate(zip(kinds, call.args, strict=True), 1):
         if kind == "wide" and isinstance(value, Tensor):
             yield Buffer(value.name)
+        elif kind == "map" and isinstance(value, Descriptor):
+            row = value.block[-1] * DTYPE_BYTES[value.tensor.dtype]
+            yield TensorMap(value.tensor.name, tuple(value.block), row if row in SWIZZLES else 0)
         elif kind == "float" and isinstance(value, int | float):
             yield float(value)
         elif isinstance(value, int) and kind in ("int", "wide"):

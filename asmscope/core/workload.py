@@ -22,10 +22,11 @@ def _declared_at() -> str:
 
 @dataclass(frozen=True)
 class Descriptor:
-    """A Triton tensor descriptor made on the host: TMA copies of `block` from `tensor`.
+    """A tensor descriptor made on the host: TMA copies of `block` from `tensor`.
 
     With `transposed`, it describes the two-dimensional tensor's transpose. For a Gluon kernel it
-    has the default layout for its block.
+    has the default layout for its block. CUDA C++ gets a `CUtensorMap`, in which a block's rows
+    are swizzled if they have 32, 64 or 128 bytes.
     """
 
     tensor: Tensor

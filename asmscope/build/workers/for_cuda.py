@@ -288,7 +288,7 @@ def _parameter_kinds(ptx: str, name: str) -> Iterator[str]:
         raise WorkloadError(f"{name} is not a __global__ function")
     for parameter in filter(str.strip, entry[1].split(",")):
         if "[" in parameter:
-            yield "other"
+            yield "map" if re.search(r"\.align\s+(64|128)\b.*\[128]", parameter) else "other"
         elif re.search(r"\.f(32|64)\b", parameter):
             yield "float"
         else:
