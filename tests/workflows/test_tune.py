@@ -72,6 +72,14 @@ def test_prunes_with_reasons_and_times_only_the_rest(tmp_path):
     assert result.passed
 
 
+def test_the_report_of_a_winner_never_says_that_it_was_not_timed(cli, tmp_path):
+    search_with(PretendCard({"32x64x32": [50]}), tmp_path / "grid")
+    report = " ".join(cli("tune", tmp_path / "grid").out.split())
+    assert "start to winner: different" in report
+    assert "no run timed both" not in report
+    assert "results were not checked" not in report
+
+
 def test_a_setting_that_changes_no_code_is_timed_once(tmp_path):
     card = PretendCard({})
     _, search = search_with(card, tmp_path / "grid", grid=["cluster=1,2"])

@@ -71,7 +71,7 @@ def _each_pair(pairs: Sequence[tuple[str, Pair]], everything: bool) -> Iterator[
         if everything:
             yield from prefixed(title, pair_sections(title, pair, everything))
             continue
-        told = _details(title, pair, everything) if in_full else _outline(pair, everything)
+        told = pair_details(title, pair, everything) if in_full else _outline(pair, everything)
         yield from prefixed(title, (Section("", list(_missing_exp(pair))), *told))
     if pairs and not in_full:
         hint = "Pick a pair with --kernel to see what changed, or pass --all for every one."
@@ -145,10 +145,10 @@ def _outline(pair: Pair, everything: bool) -> Iterator[Section]:
 
 def pair_sections(title: str, pair: Pair, everything: bool) -> Iterator[Section]:
     yield Section("", [*_missing_exp(pair), *_answer(pair).blocks])
-    yield from _details(title, pair, everything)
+    yield from pair_details(title, pair, everything)
 
 
-def _details(title: str, pair: Pair, everything: bool) -> Iterator[Section]:
+def pair_details(title: str, pair: Pair, everything: bool) -> Iterator[Section]:
     sides = dict(zip("AB", pair.kernels, strict=True))
     yield Section("Sameness", list(_sameness(title, pair)))
     yield from _outline(pair, everything)

@@ -12,7 +12,7 @@ from asmscope.analysis.timing.tuning import Candidate, Search, Tuning
 from asmscope.core.numbers import figure, percent
 from asmscope.core.problem import Setting, settings_text, shape_text
 from asmscope.report.document import Block, Bullets, Cell, Code, Document, Section, Table, Text
-from asmscope.report.views.diff import pair_sections
+from asmscope.report.views.diff import pair_details
 from asmscope.report.views.timing_cells import speedup_text, unchecked_alerts
 from asmscope.store.timings import TIMEABLE
 
@@ -42,8 +42,8 @@ def document(tuning: Tuning, everything: bool = False) -> Document:
             )
         )
         if everything or len(tuning.searches) == 1:
-            for pair in search.changes:
-                sections += pair_sections(f"{pair.a}, start to winner", pair, everything)
+            for pair in search.changes:  # with no opening answer: a pair lacks the times above
+                sections += pair_details(f"{pair.a}, start to winner", pair, everything)
     sections.append(Section("Did not build", [Bullets(tuning.failures)]))
     saved: list[Block] = [Text(f"The grid and its records are in {tuning.dump}.")]
     if tuning.not_timed and any(search.state == "unfinished" for search in tuning.searches):
