@@ -170,7 +170,8 @@ EXAMPLES: dict[str, Callable[[], Example]] = {
         dtype="int32",
         high=9000,
     ),
-    "slow-conversion": partial(elementwise, STEPS + "y = (v * k).round().sum(1)", 128),
+    # Near a half, an fp64 product would round to another whole number.
+    "slow-conversion": partial(elementwise, STEPS + "y = (v.float() * k).round().sum(1)", 128),
     "atomic-ordering": atomic_ordering,
     "generic-access": partial(elementwise, "y = x.view(-1, 256).sum(1).repeat_interleave(256)", 1),
     "aliased-loads": aliased_loads,
