@@ -22,7 +22,7 @@ from asmscope.store.dump import read_dump, write_dump
 
 CASES = [
     ("gemm_exp:triton", "1024x1024x1024"),
-    ("gemm_exp:tuned", "1024x1024x1024"),
+    ("gemm_exp:triton_tuned", "1024x1024x1024"),
     ("matmul:triton", "2048x2048x2048"),
     ("int8_gemm:triton", "2048x2048x2048"),
     ("attention:triton", "2x8x1024x64"),

@@ -29,20 +29,20 @@ SMALL_TILES = {**COLUMN, "tile": "64x64x32", "stages": 3, "warps": 4}
 STEPS = {
     (8192, 8192, 1024): [
         (("triton", "torch"), COLUMN),
-        (("tuned",), {**SMALL_TILES, "known_k": False}),
-        (("tuned",), {**COLUMN, "known_k": False}),
-        (("tuned",), COLUMN),
+        (("triton_tuned",), {**SMALL_TILES, "known_k": False}),
+        (("triton_tuned",), {**COLUMN, "known_k": False}),
+        (("triton_tuned",), COLUMN),
     ],
     (32, 8192, 1024): [
         (("triton", "torch"), COLUMN),
-        (("tuned",), THIN_TILES),
-        (("tuned",), {**THIN_TILES, "split": 8}),
+        (("triton_tuned",), THIN_TILES),
+        (("triton_tuned",), {**THIN_TILES, "split": 8}),
     ],
 }
 
 
 def write_dumps(folder: Path) -> None:
-    file, rivals = load_workload("gemm_exp"), ("tuned", "cutile_tuned", "torch")
+    file, rivals = load_workload("gemm_exp"), ("tuned", "triton_tuned", "cutile_tuned", "torch")
     dumps = {
         "tuned": [(shape, rivals, case) for shape in file.shapes for case in CASES],
         "steps": [(shape, *step) for shape, steps in STEPS.items() for step in steps],
@@ -70,7 +70,7 @@ def report(folder: Path) -> int:
                 time = median_us(record.samples_ns).value if record.timed else float("inf")
                 times.setdefault(record.variant, []).append(time)
         print(settings_text(case), "torch µs", *(f"{time:.1f}" for time in times["torch"]))
-        for variant in ("tuned", "cutile_tuned"):
+        for variant in ("tuned", "triton_tuned", "cutile_tuned"):
             gains = [a / b for a, b in zip(times["torch"], times[variant], strict=True)]
             mean = geometric_mean(gains) if all(gains) else 0
             print(f"  {variant:13}", *(f"{gain:.2f}" for gain in gains), f"mean {mean:.3f}")

@@ -20,7 +20,7 @@ CASES = [
     ("gemm_exp:triton", "sm_90", "1024x1024x1024"),
     ("gemm_exp:triton", "sm_100", "8192x8192x1024"),
     ("gemm_exp:cutile", "sm_100", "8192x8192x1024"),
-    ("gemm_exp:tuned", "sm_90", "2048x2048x2048"),
+    ("gemm_exp:triton_tuned", "sm_90", "2048x2048x2048"),
     ("attention:triton", "sm_90", "2x8x1024x64"),
     ("matmul:cuda", "sm_90", "1024x1024x1024"),
 ]

@@ -1,4 +1,4 @@
-"""The ways to launch the tuned kernel, and the model of time that chooses among them.
+"""The ways to launch the tuned Triton kernel, and the model of time that chooses among them.
 
 `asmscope estimate` needs a build of each candidate, so this is a formula instead. Its constants
 are SM cycles, fitted on an H100 as docs/gemm-exp.md tells.

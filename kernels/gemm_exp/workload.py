@@ -1,10 +1,10 @@
-"""C = exp(A @ B), in Triton and in cuTile."""
+"""C = exp(A @ B), in Triton, in cuTile and in CUDA C++."""
 
 from math import sqrt
 from typing import Literal
 
 from asmscope import Case, CuTile, Tensor, Tolerance, Torch, Triton, Workload, cdiv
-from asmscope.kernels.gemm_exp import plans, tuned
+from asmscope.kernels.gemm_exp import persistent, plans, tuned
 
 STUDY_TILE = "64x64x32"
 
@@ -24,11 +24,12 @@ def case(
     stages: int | None = None,  # Triton only; 3
     warps: int | None = None,  # Triton only; 4
     cluster: int | None = None,  # cuTile only: blocks a cluster; 2 on sm_100
-    # `tuned` only.
+    # `triton_tuned` only. With any of these, or a tile, stages or warps, `tuned` is that kernel.
     split: int | None = None,  # blocks that share each tile's K in the last wave; 1 with `tile`
     swap: bool | None = None,  # multiply B's transpose by A's
     transpose: bool | None = None,  # first copy a row-major B so that K is contiguous
     known_k: bool = True,  # compile for this very K
+    plan: str | None = None,  # `tuned` on sm_90 only: such as 144x192, 256x128/a or 64x128/4
 ) -> Case:
     a = Tensor("a", dtype, (M, K), scale=0.1)
     b = Tensor("b", dtype, (K, N), strides=(N, 1) if b_layout == "row" else (1, K), scale=0.1)
@@ -68,10 +69,14 @@ def case(
         },
     )
     product = plans.Product(M, K, N, 4 if dtype == "float32" else 2, b_layout == "row", arch)
-    plan = plans.choose(
-        product, tile, stages=stages, warps=warps, split=split, swap=swap, transpose=transpose
-    )
-    launches, scratch = tuned.launches(a, b, c, product, plan, exp, known_k)
+    given = {"stages": stages, "warps": warps, "split": split, "swap": swap, "transpose": transpose}
+    chosen = plans.choose(product, tile, **given)
+    launches, scratch = tuned.launches(a, b, c, product, chosen, exp, known_k)
+    of_triton = launches if tuned.suits_tma(a, c) else [triton]
+    for_triton = tile or not known_k or any(value is not None for value in given.values())
+    best = of_triton
+    if arch == 90 and tuned.suits_tma(a, c) and (plan or not for_triton):
+        best = [persistent.launch(a, b, c, product, persistent.choose(product, plan), exp)]
     return Case(
         tensors=[a, b, c, *scratch],
         reference=formula,
@@ -80,7 +85,8 @@ def case(
         variants={
             "triton": triton,
             "cutile": cutile(STUDY_TILE, 2 if arch == 100 else None),
-            "tuned": launches if tuned.suits_tma(a, c) else triton,
+            "tuned": best,
+            "triton_tuned": of_triton,
             "cutile_tuned": cutile(tuned.cutile_tile(product), None),
             "torch": Torch(formula),
         },
@@ -88,6 +94,7 @@ def case(
 
 
 TILES = ["64x128x32", "128x64x32", "128x128x32", "128x128x64", "128x256x32", "256x256x32"]
+TRITON_GRID = {"tile": TILES, "stages": [2, 3, 4, 6], "warps": [4, 8]}
 workload = Workload(
     name="gemm_exp",
     summary="C = exp(A @ B), multiplied as tf32",
@@ -105,7 +112,8 @@ workload = Workload(
     tune={
         "triton": {"tile": TILES[:3], "stages": [2, 3, 4], "warps": [4, 8]},
         "cutile": {"tile": TILES[:3], "cluster": [1, 2]},
-        "tuned": {"tile": TILES, "stages": [2, 3, 4, 6], "warps": [4, 8]},
+        "tuned": TRITON_GRID,
+        "triton_tuned": TRITON_GRID,
         "cutile_tuned": {"tile": TILES[:5], "cluster": [1, 2]},
     },
 )

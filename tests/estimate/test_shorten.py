@@ -16,7 +16,7 @@ DUMPS = Path(__file__).parents[2] / "dumps"
 
 
 @pytest.mark.parametrize(
-    "input", ["gemm_exp-sm_90:triton", "gemm_exp-sm_90:cutile", "gemm_exp-tuned:tuned"]
+    "input", ["gemm_exp-sm_90:triton", "gemm_exp-sm_90:cutile", "gemm_exp-tuned:triton_tuned"]
 )
 def test_the_weights_make_up_for_what_is_cut(input):
     bundle = load(f"{DUMPS}/{input}", Selection(shape="8192x8192x1024"))

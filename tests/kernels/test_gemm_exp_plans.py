@@ -17,7 +17,7 @@ def test_any_shape_gets_a_plan_that_fits_covers_c_and_needs_no_zeroing(arch):
         dtype, layout = draw.choice(["float32", "bfloat16"]), draw.choice(["row", "column"])
         product = Product(M, K, N, 4 if dtype == "float32" else 2, layout == "row", arch)
         plan, made = choose(product), case(M, K, N, arch=arch, dtype=dtype, b_layout=layout)
-        launch = made.variants["tuned"][-1]
+        launch = made.variants["triton_tuned"][-1]
         whole, split = launch.constants["WHOLE"], launch.constants["SPLIT"]
         shared = cdiv(M, plan.m) * cdiv(N, plan.n) - whole
         scratch = {each.name: each for each in made.tensors if each.role == "scratch"}
@@ -42,7 +42,7 @@ def test_settings_that_are_given_are_kept():
 
 
 def test_no_part_of_a_split_is_left_without_a_step():
-    launch = case(64, 64, 64, arch=90, tile="64x64x32", split=8).variants["tuned"][-1]
+    launch = case(64, 64, 64, arch=90, tile="64x64x32", split=8).variants["triton_tuned"][-1]
     assert launch.constants["STEPS"] == 8
 
 

@@ -145,6 +145,29 @@ def test_a_counter_that_is_zeroed_once_serves_every_stream_and_a_graph():
         torch.testing.assert_close(result.float(), (a.float() @ b.float()).exp(), rtol=0.01, atol=0)
 
 
+@pytest.mark.parametrize("b_layout", ["row", "column"])
+@pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
+def test_each_kind_of_persistent_plan_is_right_where_tiles_hang_over(dtype, b_layout):
+    if local_arch() != "sm_90":
+        pytest.skip("the kernel is for Hopper")
+    plans = ["plan=16x64,144x192/a,112x256/b,96x128/3,32x64/8", "exp=off"]
+    selection = Selection(settings={"dtype": dtype, "b_layout": b_layout})
+    shapes = ["2051x264x2600", "3x8x8"]
+    variants = built("gemm_exp:tuned", shapes=shapes, selection=selection, vary=plans)
+    records = [record for _, record in time_variants(variants, Method(runs=6, end_to_end=False))]
+    assert [record.status for record in records] == ["ok"] * 14
+
+
+def test_a_function_follows_tensors_that_move():
+    import torch
+
+    function = torch_function("gemm_exp:tuned", (80, 264, 72), {"dtype": "float16"})
+    sizes = (80, 264), (264, 72)
+    pairs = [[torch.randn(size, device="cuda").half() / 10 for size in sizes] for _ in range(3)]
+    for (a, b), c in [(pair, function(*pair)) for pair in pairs * 2]:
+        torch.testing.assert_close(c.float(), (a.float() @ b.float()).exp(), rtol=0.01, atol=0)
+
+
 def test_a_dumps_cutile_kernel_can_be_called_from_pytorch():
     import torch
 

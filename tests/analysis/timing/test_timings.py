@@ -154,7 +154,7 @@ def test_a_kernel_never_takes_the_time_of_a_variant_with_other_launches():
     launches = {}
     for each in kernels("gemm_exp-tuned"):
         case = (each.variant, each.name, each.problem.shape_label, each.problem.settings["dtype"])
-        if case == ("tuned", "gemm_exp", "8192x8192x1024", "float32"):
+        if case == ("triton_tuned", "gemm_exp", "8192x8192x1024", "float32"):
             timings = pair_timings(subjects_of(each)[0], store).timings
             here = [len(t.code_hashes) for t in timings if t.shape == each.problem.shape]
             launches[each.problem.settings["b_layout"]] = here
