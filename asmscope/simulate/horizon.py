@@ -110,6 +110,7 @@ class Horizon:
         self._put_off: list[tuple[Sequence[Lanes | None], Entry]] = []
         self._line = cache(Line.through)
         self.effort = 0  # array elements
+        self.gave_out = False  # it stopped trying before it found the end
 
     @property
     def is_open(self) -> bool:
@@ -252,4 +253,5 @@ class Horizon:
                     return
             done, count = done + count, 8 * count
             if done * size > _MOST_ELEMENTS:
+                self.gave_out = done < self.last.max()
                 self.last = np.minimum(self.last, done)

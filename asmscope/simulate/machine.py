@@ -112,7 +112,7 @@ class Machine:
     def _run_segment(self, frame: Frame, place: Place, path: Path) -> None:
         segment = frame.routine.segments[place[1]]
         self.steps += len(segment.every.indices)
-        if self.steps > self._limit:
+        if self.steps + self._steady.laboured > self._limit:
             raise StepLimitError(segment.last.instruction.span.line)
         if segment.block in frame.owed:
             frame.repay(segment.block, path)
@@ -280,6 +280,15 @@ class Machine:
                 )
         return None
 
+    def _forecast(self, routine: Routine, loop: Loop, path: Path) -> None:
+        """Now and then, stops a loop that will surely not end in time."""
+        steady = self._steady
+        if (spent := self.steps + steady.laboured) >= self._forecast_at.get(loop, _FIRST_FORECAST):
+            self._forecast_at[loop] = 2 * spent
+            left = max(self._limit - spent, steady.steps_within_reach(loop) - self.steps)
+            if outlasts(routine, loop, path, left):
+                raise StepLimitError(_last_line(routine, loop))
+
     def _go(self, frame: Frame, source: int, target: int, path: Path, endless: str) -> None:
         routine = frame.routine
         priority, loop, enters = routine.routes.edge(source, target)
@@ -290,11 +299,7 @@ class Machine:
                 self._observer.enter_loop(entered, path.present, endless)
         if loop:
             frame.closing[priority, routine.starts[target]] = loop
-        due = loop and self.steps >= self._forecast_at.get(loop, _FIRST_FORECAST)
-        if loop and due and not (self._observer.reach and self._steady.has_hope(loop)):
-            self._forecast_at[loop] = 2 * self.steps
-            if outlasts(routine, loop, path, self._limit - self.steps):
-                raise StepLimitError(_last_line(routine, loop))
+            self._forecast(routine, loop, path)
         if loop and path.present.true is NONE:
             if not frame.goes_round(loop, path, self.steps):
                 return

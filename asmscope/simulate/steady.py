@@ -25,7 +25,8 @@ _WARM_UP = 1  # passes after the first that may still differ from the rest
 _KNOWN_TRIES = 4  # periods, for which only the one that served before is tried
 _FEWEST_STEPS = 1_000  # that are worth a skip
 _FIRST_CREDIT = 200_000  # the effort that tries may waste on a loop, beside a third of its own
-_MOST_HELD = 24_000_000  # array elements that a tape keeps alive
+_MOST_HELD, _STEP_HELD = 24_000_000, 20  # array elements that a tape keeps alive; and for a step
+_MOST_PERIODS = 1 << 27  # at once, so that no line comes round 64 bits
 
 
 @dataclass
@@ -44,8 +45,8 @@ class _Pass:
 class _Watch:
     frame: Frame
     loop: Loop
-    effort: int  # the machine's, when the first of `passes` began
-    latest: int  # and with that of its steps, when this one did
+    held: int  # what the machine had computed when the first of `passes` began
+    latest: int  # its effort when this one did
     passes: list[_Pass] = field(default_factory=list)
     marks: tuple[int, int] = (0, 0)  # where this pass began, on the tape and in the effects
     disturbed: Mask = field(default_factory=lambda: NONE)  # blocks with lanes elsewhere
@@ -58,6 +59,7 @@ class Steady:
         self._observer, self._blocks, self._most_steps = observer, blocks, most_steps
         self.tape: list[Entry] | None = None  # None while nothing is to be put on it
         self.skipped = 0  # steps
+        self.laboured = 0  # the steps that skips were worth, where each period had to be tried
         self._kept: tuple[list[Entry], list[Any]] = [], []
         self._watches: list[_Watch] = []  # from the outside in
         self._elsewhere: Frame | None = None  # its lanes run on while a loop's wait at a barrier
@@ -66,8 +68,10 @@ class Steady:
         self._periods: dict[Loop, int] = {}  # with which each was last skipped
         self._fruitless: set[Loop] = set()
 
-    def has_hope(self, loop: Loop) -> bool:
-        return loop not in self._fruitless and not loop.irreducible
+    def steps_within_reach(self, loop: Loop) -> int:
+        """0 for a loop that skipping has been given up on."""
+        hopeless = loop in self._fruitless or loop.irreducible
+        return 0 if hopeless else self._most_steps - self.skipped
 
     def arrive(self, frame: Frame, place: Place, steps: int) -> bool:
         """The frame's running paths are about to start there. False if they go past the limit."""
@@ -108,15 +112,13 @@ class Steady:
     def _end_pass(self, frame: Frame, loop: Loop, place: Place, run: int) -> bool:
         watches, memo, (tape, effects) = self._watches, self._observer.memo, self._kept
         effort, steps = memo.effort, run + self.skipped
-        if watches and effort - watches[0].effort > _MOST_HELD:
+        held = effort + _STEP_HELD * run
+        if watches and held - watches[0].held > _MOST_HELD:
             self._fruitless.add(watches[0].loop)
             watches.clear()
         if not (watches and watches[-1].frame is frame and watches[-1].loop is loop):
-            watches.append(
-                _Watch(
-                    frame, loop, effort, effort + STEP_EFFORT * run, marks=(len(tape), len(effects))
-                )
-            )
+            marks = len(tape), len(effects)
+            watches.append(_Watch(frame, loop, held, effort + STEP_EFFORT * run, marks=marks))
         if loop not in self._carried:
             routine = frame.routine
             self._carried[loop] = sorted(routine.live[place[1]] & routine.written_in(loop))
@@ -132,7 +134,7 @@ class Steady:
         if skipped or len(watch.passes) > 2 * _LONGEST_PERIOD + _WARM_UP:
             (self._fruitless.discard if skipped else self._fruitless.add)(loop)
             start = self._state(frame, loop, steps + skipped)
-            watch = watches[-1] = _Watch(frame, loop, memo.effort, 0, [start])
+            watch = watches[-1] = _Watch(frame, loop, held + memo.effort - effort, 0, [start])
         self.skipped += skipped
         if len(watches) == 1:
             tape.clear()
@@ -165,7 +167,8 @@ class Steady:
         length, present = ends[2].steps - ends[1].steps, [x.present for x in ends[2].paths]
         steady = self._any_of([each.true for each in present]) & ~watch.disturbed
         least = 1 + max(2, -(-_FEWEST_STEPS // length))
-        horizon = Horizon(steady, least, max((self._most_steps - steps) // length + 2, least))
+        most = min((self._most_steps - steps) // length + 2, _MOST_PERIODS)
+        horizon = Horizon(steady, least, max(most, least))
         horizon.glance(*([x for each in part for x in each.entries] for part in (first, second)))
         lines = [
             horizon.carried(paths, self._carried[loop])
@@ -177,6 +180,7 @@ class Steady:
             self._credit[loop] -= horizon.effort
             return 0
         self._periods[loop] = period
+        self.laboured += horizon.effort // STEP_EFFORT * horizon.gave_out
         # Where all the blocks that are here skip alike, the values that they share stay shared.
         last = along_blocks(horizon.last, self._any_of([each.possible for each in present]))
         for path, own in zip(watch.frame.running, lines, strict=True):

@@ -131,6 +131,8 @@ def test_an_endless_loop_meets_the_step_limit():
         "L: EXP add.u32 i, i, 1; mad.wide.u32 at, i, 4, own; st.global.u32 [at], 0; bra L;",
         "L: EXP setp.lt.u32 p, t, n; @p bra L;",
         "L: EXP add.u32 i, i, 2; setp.ne.u32 p, i, n; @p bra L;",
+        "L: EXP add.u32 i, i, 2; mad.lo.u32 x, t, 2, n; setp.ne.u32 p, i, x; @p bra L;",
+        "L: EXP add.u32 i, i, 1; mad.wide.u32 at, i, i, own; st.global.u32 [at], 0; bra L;",
         "L: EXP sub.u32 i, i, 1; setp.eq.u32 p, i, n; @p ret; bra L;",
         "L: mov.u32 j, 0; M: EXP add.u32 j, j, 1; setp.lt.u32 p, j, n; @p bra M; bra L;",
     ],
