@@ -25,13 +25,6 @@ NEED_THE_LAUNCH = {
     "small-grid",
     "divergence",
 }
-NOT_TIMED = {
-    "atomic-ordering",
-    "generic-access",
-    "aliased-loads",
-    "runtime-division",
-    "slow-conversion",
-}
 
 
 @cache
@@ -111,8 +104,7 @@ def test_a_loop_that_the_launch_never_enters_has_no_findings():
 
 @pytest.mark.parametrize("page", explain().rules, ids=lambda page: page.rule)
 def test_only_a_rule_whose_pair_was_timed_and_gained_warns(page):
-    assert (page.effect is None) == (page.rule in NOT_TIMED)
-    assert not page.effect or "H100" in page.effect.gpu or "H200" in page.effect.gpu
+    assert "H100" in page.effect.gpu or "H200" in page.effect.gpu
     if page.severity == "warning":
         assert page.effect.speedup.clear
         assert page.effect.speedup.ratio > 1
