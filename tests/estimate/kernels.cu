@@ -47,3 +47,14 @@ KERNEL(triangle) {
   for (int i = 0; i < blockIdx.x / 16; i++) asm volatile("ex2.approx.ftz.f32 %0, %0;" : "+f"(sum));
   y[THREAD] = sum;
 }
+
+// One tile after another, each a long chain.
+KERNEL(tiles) {
+  float value = x[threadIdx.x];
+#pragma unroll 1
+  for (int tile = 0; tile < 4; ++tile) {
+#pragma unroll 1
+    for (int i = 0; i < n; ++i) value = value * value + 1.0f;
+    y[tile * 32 + threadIdx.x] = value;
+  }
+}

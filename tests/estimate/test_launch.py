@@ -113,3 +113,9 @@ def test_a_loop_that_data_ends_has_no_time():
 
 def test_a_sine_is_taken_to_go_its_usual_way():
     assert estimated("sine", 16384).time_us < 2 * estimated("strided", 16384, n=1).time_us
+
+
+def test_the_timeline_draws_the_inner_loop_of_a_nest():
+    estimate = estimated("tiles", 1, 32, n=200).summary()
+    inner = max(estimate.roles[0].loops, key=lambda loop: loop.passes)
+    assert (len(estimate.roles[0].loops), estimate.timeline.loop) == (2, inner.name)

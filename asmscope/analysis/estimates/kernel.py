@@ -35,6 +35,7 @@ from asmscope.estimate.launch import Residence, record, time_launch
 _BUSY = 0.6  # with no unit busier, latency is the limit
 _MOST_WAITS = 12
 _TIMELINE_PASSES = 2
+_LEAST_DRAWN = 0.25  # of the main loop's time
 _MOST_TRACKS = 4
 _WARPGROUP = 4
 
@@ -168,11 +169,16 @@ class Estimated:
 
     @cached_property
     def _main(self) -> tuple[str, LoopTime] | None:
-        """Of loops that take about as long, as a producer's and a consumer's do, the busiest."""
+        return _chief([(name, each) for name, found in self._loops.items() for each in found])
+
+    @property
+    def _steadiest(self) -> tuple[str, LoopTime] | None:
+        """A pass of an outer loop is a whole tile or stage, so a busy inner loop is drawn."""
         loops = [(name, each) for name, found in self._loops.items() for each in found]
-        longest = max((each.cycles for _, each in loops), default=0)
-        long = (pair for pair in loops if pair[1].cycles >= 0.8 * longest)
-        return max(long, key=lambda x: (x[1].loads.get("tensor", 0), x[1].passes), default=None)
+        outer = {around for _, each in loops for around in each.loop.nest[:-1]}
+        least = _LEAST_DRAWN * self._main[1].cycles if self._main else 0
+        inner = [x for x in loops if x[1].loop not in outer and x[1].cycles >= least]
+        return _chief([x for x in inner if x[1].passes > _TIMELINE_PASSES]) or self._main
 
     @cached_property
     def _shares(self) -> list[float]:
@@ -228,9 +234,9 @@ class Estimated:
         )
 
     def _timeline(self) -> Timeline | None:
-        if self._main is None:
+        if (steadiest := self._steadiest) is None:
             return None
-        role, main = self._main
+        role, main = steadiest
         span = self._breakdown.steady_span(main.loop, self._roles[role][0], _TIMELINE_PASSES)
         if span is None:
             return None
@@ -257,3 +263,10 @@ class Estimated:
                 yield track(name, self._breakdown.stretches(warp, span))
                 if mmas := self._breakdown.multiplying(warp, span):
                     yield track(f"MMAs of warp {warp}", mmas)
+
+
+def _chief(loops: Sequence[tuple[str, LoopTime]]) -> tuple[str, LoopTime] | None:
+    """Of loops that take about as long, as a producer's and a consumer's do, the busiest."""
+    longest = max((each.cycles for _, each in loops), default=0)
+    long = (pair for pair in loops if pair[1].cycles >= 0.8 * longest)
+    return max(long, key=lambda x: (x[1].loads.get("tensor", 0), x[1].passes), default=None)

@@ -71,6 +71,8 @@ def _each_pair(pairs: Sequence[tuple[str, Pair]], everything: bool) -> Iterator[
         if everything:
             yield from prefixed(title, pair_sections(title, pair, everything))
             continue
+        if not (in_full or pair.kernels[0].entry):
+            continue  # a device function's row in the table says enough
         told = pair_details(title, pair, everything) if in_full else _outline(pair, everything)
         yield from prefixed(title, (Section("", list(_missing_exp(pair))), *told))
     if pairs and not in_full:
@@ -135,6 +137,7 @@ def _outline(pair: Pair, everything: bool) -> Iterator[Section]:
     yield changes_section(pair.findings, *pair.kernels, everything)
     yield Section("Measured", _timings(pair, everything))
     yield outlook_section("AB", pair.estimated, everything)
+    yield timelines_section("AB", pair.estimated)
     yield Section("Build", _build(pair))
     resources = {name.replace("_", " "): both for name, both in pair.resources.items()}
     for part in ("static shared bytes", "dynamic shared bytes"):
@@ -161,7 +164,6 @@ def pair_details(title: str, pair: Pair, everything: bool) -> Iterator[Section]:
     yield _window(pair, everything)
     if pair.listing:
         yield listing_section(pair.listing, everything)
-    yield timelines_section("AB", pair.estimated)
     yield notes_section(sides, everything)
     yield verdict_section(pair.verdict, everything)
 
