@@ -73,7 +73,7 @@ def _division_64(kernel: Evidence) -> Iterator[Hit]:
             "64-bit integers are divided",
             f"{plural(len(indices), 'division')}{' a pass' if loop else ''}, each a routine of "
             f"about {_DIVISION_64_COST} instructions"
-            + ", which this launch goes round or never reaches"
+            + "; this launch skips it, as it does for values that fit in 32 bits"
             * (not code.runs(*indices)),
             _DIVISION_64_COST * code.runs(*indices),
             code,
