@@ -127,8 +127,8 @@ def run_all(
 
     with ExitStack() as started:
         while busy or any(waiting.values()):
-            while len(busy) < cores and any(waiting.values()):
-                worker = _Worker(_next_to_start(waiting, busy))
+            while len(busy) < cores and (task := _next_to_start(waiting, busy)):
+                worker = _Worker(task)
                 started.callback(worker.close)
                 feed(worker)
             for worker, reply in _replies(busy, seconds):
@@ -141,11 +141,16 @@ def run_all(
                 yield key, reply
 
 
-def _next_to_start(waiting: Mapping[_Task, deque[str]], busy: list[_Worker]) -> _Task:
-    """A task with no worker yet; else the one with the most waiting jobs for each worker."""
+def _next_to_start(waiting: Mapping[_Task, deque[str]], busy: list[_Worker]) -> _Task | None:
+    """A task with no worker yet; else the one with the most waiting jobs for each worker.
+
+    A start costs about as much as a job, so a task's last job waits for the worker that it has.
+    """
     workers = Counter(worker.task for worker in busy)
-    wanting = [task for task, keys in waiting.items() if keys]
-    return max(wanting, key=lambda t: (not workers[t], len(waiting[t]) / (workers[t] + 1)))
+    wanting = [task for task, keys in waiting.items() if len(keys) > bool(workers[task])]
+    return max(
+        wanting, key=lambda t: (not workers[t], len(waiting[t]) / (workers[t] + 1)), default=None
+    )
 
 
 def _replies(busy: list[_Worker], seconds: float) -> list[tuple[_Worker, Message]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
+from math import hypot
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,7 +32,7 @@ _LEAST_SAMPLE, _MOST_QUICK_SAMPLE = 8, 64
 _LEAST_CENSUS = 512
 _MOST_CENSUS = 1 << 18
 # Budgets are in work, not in seconds, so that a result is the same on every machine.
-_CENSUS_EFFORT = 50_000_000  # array elements
+_CENSUS_EFFORT, _EFFORT_IF_ALIKE = 100_000_000, 30_000_000  # array elements
 _QUICK_WORK = 2_000_000  # warp instructions
 _MOST_WORK = 200_000_000
 _LONGER_PERIODS = 8
@@ -187,7 +188,9 @@ def _census(scout: Runner) -> tuple[Sample, Pass]:
     launch = scout.start.launch
     census = by_position(launch.grid, max(_LEAST_CENSUS, scout.batch - 256))
     done = scout.run(census)
-    affordable = min(_MOST_CENSUS, _CENSUS_EFFORT * len(census.blocks) // max(done.effort, 1))
+    alike = not (np.diff(done.behaviour()[0])[np.diff(census.strata) == 0]).any()
+    effort = _EFFORT_IF_ALIKE if alike else _CENSUS_EFFORT
+    affordable = min(_MOST_CENSUS, effort * len(census.blocks) // max(done.effort, 1))
     if not done.stopped and min(affordable, 2 * launch.blocks) > 2 * len(census.blocks):
         census = by_position(launch.grid, affordable)
     elif not done.stopped and len(census.blocks) < launch.blocks <= affordable:
@@ -222,7 +225,10 @@ def _sampled(runner: Runner, scout: Runner) -> tuple[Pass, Sample | None, float 
     if scouted.stopped:
         sample = by_position(grid, 1)
         return runner.run(sample), sample, None
-    census, signatures, work = _sharpened(scout, census, *scouted.behaviour())
+    # The census may itself be a sample, whose error the blocks picked from it do not show.
+    missed = census.error(np.concatenate(scouted.totals, axis=-1))
+    census, signatures, work = _sharpened(scout, coarse := census, *scouted.behaviour())
+    missed *= census is coarse
     typical = max(float(work @ census.weights) / blocks, 1)
     # Skipped passes cost nothing, but addresses repeat later than the census's branches do.
     share = min(
@@ -242,7 +248,7 @@ def _sampled(runner: Runner, scout: Runner) -> tuple[Pass, Sample | None, float 
         taken = max(count, len(sample.blocks))
         count = min(most, int(taken * max(4, (error / _WANTED_ERROR) ** 2)))
         if error <= _WANTED_ERROR or count < 2 * taken or taken >= len(census.blocks):
-            return done, sample, error
+            return done, sample, hypot(error, missed)
     return runner.run(None), None, None
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
+from importlib import import_module
 
 from asmscope.analysis.analyze import Analysis
 from asmscope.analysis.diff.timing_changes import timing_changes
@@ -37,13 +38,20 @@ def analyze(
     inputs: Sequence[str], selection: Selection, start: str, end: str, progress: Progress = silent
 ) -> tuple[Analysis, list[Subject]]:
     """The result, and the functions that it describes. `start` and `end` bound the window."""
+
+    def building(doing: str, done: int, total: int) -> None:
+        progress(doing, done, total)
+        if done == total - 1:  # a core is idle now, and each worker would have to do this later
+            import_module("asmscope.analysis.estimates.kernel")
+            import_module("asmscope.analysis.sync.correctness")
+
     store = TimingStore.everywhere(inputs)
     source = inputs[0] if len(inputs) == 1 else None
     elsewhere = _timed_targets(source, selection, store) if source else []
     if source and elsewhere:
         # Built in one go, so that each compiler starts once. What follows finds them in the cache.
         file = load_workload(source)
-        build([each for target in (selection, *elsewhere) for each in plan(file, target)], progress)
+        build([each for target in (selection, *elsewhere) for each in plan(file, target)], building)
     found, failures = subjects(inputs, selection, progress)
     other_shapes = _deduplicate_shapes(found)
     found = list(other_shapes)

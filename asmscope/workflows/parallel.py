@@ -1,5 +1,6 @@
 """Spreads Python's own work over the machine's cores, in worker processes."""
 
+import gc
 import os
 import sys
 from collections.abc import Callable, Generator, Iterator
@@ -61,11 +62,13 @@ def in_parallel(
     from multiprocessing import get_context
 
     _inherited.append(work)
+    gc.freeze()  # else each worker's collections would copy the memory that it shares
     try:
         with worker_pool(workers, get_context("fork")) as pool:
             yield from pool.map(_do_inherited, range(count))
     finally:
         _inherited.clear()
+        gc.unfreeze()
 
 
 def _do_inherited(number: int) -> Any:
