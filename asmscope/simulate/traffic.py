@@ -125,9 +125,8 @@ def _ahead(keys: PerWarp, bits: PerWarp) -> PerWarp:
     """For each lane of a phase, a bit for each earlier lane on its bank."""
     banks = len(bits)
     bank = np.where(keys == _ABSENT, -1 - _LANES[:banks], keys & banks - 1).astype(np.int8)
-    same = np.zeros(keys.shape, np.int64)
-    for lane, bit in enumerate(bits):
-        same |= (bank == bank[..., lane, None]) * bit
+    alike = np.packbits(bank[..., None] == bank[..., None, :], axis=-1, bitorder="little")
+    same: PerWarp = alike.view(f"<u{banks // 8}")[..., 0].astype(np.int64)
     return same & bits - 1
 
 

@@ -21,7 +21,8 @@ from asmscope.core.text import listed
 if TYPE_CHECKING:
     from asmscope.analysis.rules.evidence.footprints import Footprint, Footprints
 
-_SECTOR = 32
+_SECTOR, _LINE = 32, 128
+_FEW_THREADS = 1 / 4
 _UNPROVEN = "The compiler could not prove that 16 bytes are contiguous, aligned and under one mask"
 
 # The cause, and the fix unless the front end has a remedy of that name.
@@ -35,6 +36,11 @@ _WORDS = {
         "Each thread takes its adjacent bytes in several accesses.",
         "Move {bytes} bytes with each access, as one vector. Its address must be a multiple of "
         "{bytes}.",
+    ),
+    "scattering-copies": (
+        "These copies put adjacent elements apart in shared memory, so each moves only one.",
+        "Load them as one vector into registers and store them from there, or keep the tile in "
+        "shared memory in the array's own order.",
     ),
     "long-runs": (
         "Each thread takes {bytes} adjacent bytes, so neighbouring lanes are that far apart.",
@@ -179,6 +185,9 @@ class Causes:
         found = self._tile_and_array(group)
         if self._kernel.front_end.tiled:
             return self._in_a_tile(group, narrow, scattered, found)
+        targets = self._footprints and self._footprints.of(self._like(group), shared=True)
+        if found and targets and group.noun == "copies" and targets.own < found[1].own:
+            return self._why("scattering-copies")
         if not scattered or (narrow and not found):
             joined = min(found[1].own, WIDEST) if found else WIDEST
             joined = max(1 << joined.bit_length() - 1, 4 * (group.size or 1))
@@ -186,6 +195,11 @@ class Causes:
         if is_halo(self._kernel, group):
             return self._why("halo")
         return self._among_threads(group, found[1]) if found else UNEXPLAINED
+
+    def _like(self, group: Group) -> list[int]:
+        """The accesses of its kind and width in its loop, from any line."""
+        kind = group.noun, group.loop, group.size
+        return [i for x in self._groups if (x.noun, x.loop, x.size) == kind for i in x.indices]
 
     def _own_run(self, taken: "Footprint") -> Why | None:
         """Lanes that lie side by side, each with more than one access's worth."""
@@ -229,6 +243,7 @@ class Causes:
             return self._unproven(group, narrow, None) if narrow else UNEXPLAINED
         # A vector that is spread over a tile is loaded in that tile's layout.
         spread = tile.repeats >= 2 and (self._beside_wider(group) or tile.own > tile.sizes.max())
+        spread = spread or (tile.takers <= _FEW_THREADS and self._beside_wider(group))
         if spread or tile.repeats > WIDEST or tile.row < WIDEST or tile.x_step < 0:
             return NO_REMEDY
         return self._unproven(group, narrow, tile)
@@ -280,7 +295,12 @@ class Causes:
         alike = (x for x in self._groups if (x.noun, x.loop) == (group.noun, group.loop))
         own = seen and seen.of(group.indices, shared=True)
         # A copy also takes further passes where its lanes read from many lines.
-        if own and group.noun == "copies" and not own.collision:
+        source = seen and seen.of(group.indices[:1]) if group.size == WIDEST else None
+        if (
+            own
+            and group.noun == "copies"
+            and (not own.collision or (source and source.row < _LINE))
+        ):
             return NO_REMEDY
         if self._kernel.front_end.tiled:
             line = code[group.indices[0]].source

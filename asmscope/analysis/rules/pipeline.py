@@ -168,7 +168,8 @@ def _no_tma(kernel: Evidence) -> Iterator[Hit]:
     }
     seen = kernel.footprints(code, [i for each in loops.values() for i in each if code.runs(i)])
     found = [_for_tma(kernel, seen, copies) for copies in loops.values()]
-    if found := [each for each in found if _bytes(code, each) >= _TILE_BYTES]:
+    least = _TILE_BYTES * (2 if with_tma else 1)  # beside TMA, threads also fetch lists of arrays
+    if found := [each for each in found if _bytes(code, each) >= least]:
         copies = max(found, key=lambda each: code.runs(*each))
         yield Hit(
             "threads copy the tiles of an MMA's loop, which TMA could do",

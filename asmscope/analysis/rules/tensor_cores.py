@@ -17,6 +17,7 @@ from asmscope.core.text import plural
 from asmscope.flow.cfg.loops import Loop
 from asmscope.isa.model import Immediate, Instruction, Operand, Vector
 
+_SPARE_REGISTERS = 16
 _INTEGERS = {"s8", "u8", "S8", "U8"}
 _WIDENING = ("cvt.f32.f16", "cvt.f32.bf16")
 _MMA_LATENCY = 32
@@ -67,7 +68,10 @@ def _why_serialised(kernel: Evidence, told: str | None) -> tuple[str | None, str
     else:
         calls = bool(code.of_class("external-call"))
         ceiling = register_ceiling(kernel.subject.threads or 1)
-        starved = bool(used and used.registers == ceiling)
+        # cuTile is given the most that it may have, however few it uses.
+        names = (name for each in code.flow.function.instructions for name in each.writes)
+        highest = max((int(x[1:]) for x in names if re.fullmatch(r"R\d+", x)), default=0)
+        starved = bool(used and used.registers == ceiling and highest >= ceiling - _SPARE_REGISTERS)
         cause = "The kernel calls a function." if calls else "It has run out of registers."
     if calls or starved:
         return cause, remedy(kernel, "no-calls") if calls else for_registers(kernel)

@@ -144,3 +144,15 @@ def hungry(x, y, n, N: tl.constexpr, MENDED: tl.constexpr):
     row = tl.load(x + span(32768)).to(tl.float32)
     row = tl.exp(row - tl.max(row))
     tl.store(y + span(32768), row / tl.sum(row))
+
+
+@triton.jit
+def decayed_dot(x, y, n, N: tl.constexpr, MENDED: tl.constexpr):
+    rows, columns, depth = tl.arange(0, 64), tl.arange(0, 128), tl.arange(0, 32)
+    acc = tl.zeros((64, 128), tl.float32)
+    for step in tl.range(0, n, 32, num_stages=4):
+        at = step + depth
+        decay = tl.exp(tl.load(y + at, mask=at < n, other=0.0))
+        left = tl.load(x + rows[:, None] + at[None, :] * n) * decay[None, :]
+        acc = tl.dot(left.to(tl.float16), tl.load(x + at[:, None] * n + columns[None, :]), acc)
+    tl.store(y + rows[:, None] * 128 + columns[None, :], acc)

@@ -75,3 +75,17 @@ KERNEL two_buffers(const float* x, float* y, int n) {
   }
   store_matrix_sync(y + 256 * threadIdx.y, c, 16, mem_row_major);
 }
+KERNEL copied_across(const float* x, float* y, int n) {
+  __shared__ float tile[4][1024];
+  int thread = threadIdx.y * 32 + threadIdx.x;
+#if MENDED
+  float4 v = ((const float4*)x)[thread];
+  tile[0][thread] = v.x, tile[1][thread] = v.y, tile[2][thread] = v.z, tile[3][thread] = v.w;
+#else
+  for (int j = 0; j < 4; ++j) __pipeline_memcpy_async(&tile[j][thread], x + 4 * thread + j, 4);
+  __pipeline_commit();
+  __pipeline_wait_prior(0);
+#endif
+  __syncthreads();
+  y[Y * n + X] = tile[n & 3][1023 - thread];
+}

@@ -43,6 +43,7 @@ def test_a_kernel_that_fetches_ahead_is_not_told_to(tmp_path):
         ("swapped", "uncoalesced-access", "threadIdx.y along them", "Swap"),
         ("row_sums", "uncoalesced-access", "its own, 256 bytes", "each row to a warp"),
         ("transposed", "uncoalesced-access", "256 bytes apart", "through shared memory"),
+        ("copied_across", "uncoalesced-access", "apart in shared memory", "into registers"),
         ("tile_column", "bank-conflict", "128 bytes apart", "padding"),
         ("tile_runs", "bank-conflict", "32 adjacent bytes", "neighbouring pieces"),
     ],

@@ -158,13 +158,17 @@ def index_inputs(kernel: Evidence, group: Group) -> IndexInputs | None:
         last = code.flow.graph.blocks[before[0]].indices[-1]
         uses += [(last, guard)] if (guard := code[last].guard) else []
     made = {i for at, operand in uses for i in code.values.ancestors(at, operand)}
+    # What splits a block's number into several is neither a stride nor a bound.
+    direct = {i for at, operand in uses for i in code.values.ancestors(at, operand, ("div", "rem"))}
     bent = (i for i in made if code[i].mnemonic in _BENDING or code[i].opcode.startswith("mul.hi"))
     tiles = groupby(code.of_class(*GLOBAL_ACCESS), lambda i: (code[i].source, code[i].opcode))
     tile = next((each for _, alike in tiles if index in (each := list(alike))), [])
+    computed = any(code.values.varies(i, x) & Varies.THREAD for i in bent for x in code[i].sources)
+    arguments = _arguments_read(kernel, made if computed else direct)
     return IndexInputs(
-        {each for _, each in _arguments_read(kernel, made) if isinstance(each, int)},
+        {each for _, each in arguments if isinstance(each, int)},
         any("global-load" in code[i].classes for i in made),
-        any(code.values.varies(i, x) & Varies.THREAD for i in bent for x in code[i].sources),
+        computed,
         len(tile) * (group.size or 0) if access.source else None,
     )
 

@@ -113,6 +113,11 @@ class Footprint:
         return float(self._touched()[1].sum() / self._block_runs[1].sum())
 
     @property
+    def takers(self) -> float:
+        """The share of the busiest block's threads that take part."""
+        return float((self.addresses != _IDLE).any(axis=0).mean(axis=-1).max())
+
+    @property
     def walks(self) -> bool:
         """Whether each thread goes on where it left off."""
         return _commonest(self.moves) == self.own

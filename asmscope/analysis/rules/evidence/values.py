@@ -1,7 +1,7 @@
 """What the rules ask about a value: what made it, and what it varies with."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from enum import IntFlag, auto
 from itertools import islice
 
@@ -72,12 +72,14 @@ class Values:
         found = self._definitions.slice(self._uses(index, operand), data)
         return (writer for writer in islice(found, _MOST_STEPS) if not passes_on(writer))
 
-    def ancestors(self, index: int, operand: Operand) -> Iterator[int]:
-        """Every instruction that an operand is computed from, back to the loads."""
+    def ancestors(self, index: int, operand: Operand, ends: Collection[str] = ()) -> Iterator[int]:
+        """Every instruction that an operand is computed from, back to the loads and the `ends`."""
         code = self._code
         return self._definitions.slice(
             self._uses(index, operand),
-            lambda at: () if "load" in code[at].classes else code[at].reads,
+            lambda at: (
+                () if "load" in code[at].classes or code[at].mnemonic in ends else code[at].reads
+            ),
         )
 
     def feeders(self, index: int, operand: Operand) -> Iterator[int]:
