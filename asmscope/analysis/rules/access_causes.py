@@ -239,8 +239,10 @@ class Causes:
             return self._why("picked" if array.row >= _SECTOR else "short-rows", bytes=tile.row)
         if group.size == WIDEST:  # the cache serves the other half of each sector
             return UNEXPLAINED if self._kernel.front_end.decorator else NO_REMEDY
-        if not tile:
-            return self._unproven(group, narrow, None) if narrow else UNEXPLAINED
+        if not tile and narrow:
+            return self._unproven(group, narrow, None)
+        if not tile:  # where no sampled block came this far, no fix can be told
+            return NO_REMEDY if self._kernel.simulated else UNEXPLAINED
         # A vector that is spread over a tile is loaded in that tile's layout.
         spread = tile.repeats >= 2 and (self._beside_wider(group) or tile.own > tile.sizes.max())
         spread = spread or (tile.takers <= _FEW_THREADS and self._beside_wider(group))

@@ -88,13 +88,15 @@ def _small_grid(kernel: Evidence) -> Iterator[Hit]:
         raise CannotCheckError(f"no GPU of {subject.arch or 'its architecture'} is known")
     blocks, work = subject.launch.blocks, kernel.code.work
     if blocks < _ENOUGH_BLOCKS * gpu.sms:
+        # A short kernel that never asks which block it is was written for one.
+        meant = blocks == 1 and not any("ctaid" in x.code.lower() for x in kernel.code.instructions)
         yield Hit(
             "the grid leaves SMs idle",
             f"{plural(blocks, 'block')} for the {gpu.sms} SMs of the {gpu.name}",
             work * (1 - blocks / gpu.sms),
             advice=blocks > _HALF_IDLE * gpu.sms or work < _LONG_WARP,
-            faint=kernel.simulated and work < _SHORT_WARP,
-            fix=_for_more_blocks(kernel),
+            faint=kernel.simulated and work < (_LONG_WARP if meant else _SHORT_WARP),
+            fix=None if meant else _for_more_blocks(kernel),
         )
 
 

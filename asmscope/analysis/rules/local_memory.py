@@ -10,6 +10,7 @@ from asmscope.analysis.rules.rule import Hit, Rule
 from asmscope.core.text import plural
 
 _COST = 8
+_WORTH_TELLING = 0.01  # of the instructions
 _COMPILERS_ARRAY = "The source has no arrays: the compiler keeps a tile here, to index it."
 _SMALLEST_COPY = 32  # bytes: fewer may be a call's arguments
 
@@ -56,6 +57,7 @@ def _spills(kernel: Evidence) -> Iterator[Hit]:
                 code,
                 indices,
                 advice=loop is None and _COST * len(indices) < size / 4,
+                faint=loop is None and _COST * len(indices) < _WORTH_TELLING * size,
                 fix=for_registers(kernel),
             )
 

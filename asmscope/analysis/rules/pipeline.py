@@ -26,6 +26,10 @@ _DEEPER = (
     "The kernel already fetches a tile ahead, but as compiled it waits before the work starts. Add "
     "a buffer, and leave the newest copies in flight (cp.async.wait_group 1)."
 )
+_ACROSS_PASSES = (
+    "Later copies of the pass already run beside its MMAs, but the first ones do not. Issue these "
+    "near the end of the pass before, into a buffer that is free by then."
+)
 _SMALLEST_COPY = 4  # bytes, for cp.async
 
 
@@ -106,6 +110,11 @@ def _is_primed(kernel: Evidence, code: Code, loop: Loop, exposed: Sequence[int])
 def _to_pipeline(kernel: Evidence, code: Code, loop: Loop, exposed: Sequence[int]) -> str | None:
     """What kept the author's pipeline from working, or a compiler from making its own."""
     if not kernel.front_end.tiled:
+        work, copies = (
+            code.within(loop, x) for x in (products_of(code), code.of_class("async-copy"))
+        )
+        if work and exposed[0] in copies and any(min(work) < each < max(work) for each in copies):
+            return _ACROSS_PASSES
         return _DEEPER if _is_primed(kernel, code, loop, exposed) else None
     stages, written = stages_of(kernel), [loop.last, code.flow.graph.blocks[loop.header].start]
     lines = [kernel.source_text(code, index) or "" for index in written]

@@ -156,3 +156,11 @@ def decayed_dot(x, y, n, N: tl.constexpr, MENDED: tl.constexpr):
         left = tl.load(x + rows[:, None] + at[None, :] * n) * decay[None, :]
         acc = tl.dot(left.to(tl.float16), tl.load(x + at[:, None] * n + columns[None, :]), acc)
     tl.store(y + rows[:, None] * 128 + columns[None, :], acc)
+
+
+@triton.jit
+def serial(x, y, n, N: tl.constexpr, MENDED: tl.constexpr):
+    total = 0
+    for step in tl.static_range(100):
+        total += tl.cdiv(tl.load(x + step), 48) * 48
+        tl.store(y + step, total)

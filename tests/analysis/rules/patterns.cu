@@ -89,3 +89,35 @@ KERNEL copied_across(const float* x, float* y, int n) {
   __syncthreads();
   y[Y * n + X] = tile[n & 3][1023 - thread];
 }
+KERNEL restarted(const float* x, float* y, int n) {
+  using namespace nvcuda::wmma;
+  __shared__ __align__(32) float tile[2][4096];
+  fragment<matrix_a, 16, 16, 8, precision::tf32, row_major> a;
+  fragment<matrix_b, 16, 16, 8, precision::tf32, row_major> b;
+  fragment<accumulator, 16, 16, 8, float> c;
+  fill_fragment(c, 0.f);
+  int at = 4 * (threadIdx.y * 32 + threadIdx.x);
+  if (MENDED) __pipeline_memcpy_async(tile[0] + at, x + at, 16), __pipeline_commit();
+#pragma unroll 1
+  for (int k = 0; k < n; ++k) {
+    if (!MENDED) __pipeline_memcpy_async(tile[0] + at, x + k * 16384 + at, 16), __pipeline_commit();
+#pragma unroll
+    for (int j = 0; j < 4; ++j) {
+      __pipeline_wait_prior(0);
+      __syncthreads();
+      load_matrix_sync(a, tile[j & 1] + 1024, 128);
+      load_matrix_sync(b, tile[j & 1] + 8, 128);
+      mma_sync(c, a, b, c);
+      store_matrix_sync(y + 256 * threadIdx.y, c, 16, mem_row_major);
+      __syncthreads();
+      if (MENDED || j < 3) {
+        __pipeline_memcpy_async(tile[~j & 1] + at, x + k * 16384 + (j + 1) * 4096 + at, 16);
+        __pipeline_commit();
+      }
+      load_matrix_sync(a, tile[j & 1], 128);
+      load_matrix_sync(b, tile[j & 1] + 2048, 128);
+      mma_sync(c, a, b, c);
+    }
+  }
+  store_matrix_sync(y + 256 * threadIdx.y, c, 16, mem_row_major);
+}

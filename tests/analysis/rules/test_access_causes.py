@@ -35,6 +35,12 @@ def test_a_kernel_that_fetches_ahead_is_not_told_to(tmp_path):
     assert "keeping wide accesses aligned" in ahead["bank-conflict"].fix
 
 
+def test_a_pipeline_that_starts_anew_on_each_pass(tmp_path):
+    slow, mended = ({x.rule: x for x in found} for found in both_forms("restarted", tmp_path))
+    assert "near the end of the pass before" in slow["loads-not-pipelined"].fix
+    assert "loads-not-pipelined" not in mended
+
+
 @pytest.mark.parametrize(
     ("kernel", "rule", "cause", "fix"),
     [

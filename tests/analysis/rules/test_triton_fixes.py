@@ -15,7 +15,7 @@ WORKLOAD = """
 from asmscope import Case, Tensor, Triton, Workload
 x, y = Tensor("x", "{0}", (1 << 20,)), Tensor("y", "{1}", (1 << 20,), role="output")
 call = Triton(
-    source="own.py", function="{2}", grid=(4,), args=[x, y, {3}],
+    source="own.py", function="{2}", grid=({5},), args=[x, y, {3}],
     constants={{"N": {3}, "MENDED": {4}}},
 )
 only = Case(tensors=[x, y], variants={{"k": call}})
@@ -26,10 +26,10 @@ HALVES, PRODUCT = ("float16", "float16"), ("float16", "float32")
 
 @pytest.fixture
 def found(tmp_path):
-    def find(kernel, rule, n=1024, types=HALVES, mended=False):
+    def find(kernel, rule, n=1024, types=HALVES, mended=False, blocks=4):
         (tmp_path / "own.py").write_bytes(SOURCE.read_bytes())
         workload = tmp_path / f"w{mended}.py"
-        workload.write_text(WORKLOAD.format(*types, kernel, n, mended), encoding="utf-8")
+        workload.write_text(WORKLOAD.format(*types, kernel, n, mended, blocks), encoding="utf-8")
         (subject,), _ = subjects([str(workload)], Selection("sm_90"))
         return [each for each in findings_of(subject).findings if each.rule == rule]
 
@@ -88,6 +88,11 @@ def test_what_the_source_cannot_change_gets_no_advice(kernel, types, rule, found
 def test_operands_that_were_16_bits_wide_lose_nothing_to_tf32(found):
     assert found("running_sums", "tf32-truncation", types=("float32", "float32"))
     assert found("running_sums", "tf32-truncation", types=("bfloat16", "float32")) == []
+
+
+def test_a_short_kernel_that_was_written_for_one_block(found):
+    assert found("serial", "small-grid", types=("int32", "int32"), blocks=2)
+    assert found("serial", "small-grid", types=("int32", "int32"), blocks=1) == []
 
 
 def test_a_row_that_is_reduced_cannot_just_shrink(found):
