@@ -80,6 +80,11 @@ _WORDS = {
         "If the pattern allows, access the rows once, as a dense tile, and split or join the "
         "elements in registers. Or store the array so that the picked elements are adjacent.",
     ),
+    "fragments": (
+        "These are a wmma fragment's, and wmma decides which lane takes which element.",
+        "Pass the tile through shared memory: move its rows with 16-byte accesses, and give wmma "
+        "the copy.",
+    ),
     "unaligned-rows": (
         "Rows of the tile start or end at multiples of only {bytes} bytes.",
         "Pad the rows, so that strides, offsets and mask bounds are multiples of 16 elements.",
@@ -108,6 +113,10 @@ _WORDS = {
         "Lanes that are {bytes} bytes apart meet in one of the 32 banks.",
         "If they are in different rows of a tile, swizzle its columns or change its padding, "
         "keeping wide accesses aligned. If in one row, have lanes take neighbouring words.",
+    ),
+    "fragment-banks": (
+        "The rows of a wmma fragment start in the same few of the 32 banks.",
+        "Pad the tile's rows by 16 or 32 bytes, and give wmma that leading dimension.",
     ),
     "reduction-banks": (
         "The compiler passes a reduction's partial results between warps through shared memory, "
@@ -185,6 +194,8 @@ class Causes:
         found = self._tile_and_array(group)
         if self._kernel.front_end.tiled:
             return self._in_a_tile(group, narrow, scattered, found)
+        if scattered and self._is_fragment(group):
+            return self._why("fragments")
         targets = self._footprints and self._footprints.of(self._like(group), shared=True)
         if found and targets and group.noun == "copies" and targets.own < found[1].own:
             return self._why("scattering-copies")
@@ -195,6 +206,12 @@ class Causes:
         if is_halo(self._kernel, group):
             return self._why("halo")
         return self._among_threads(group, found[1]) if found else UNEXPLAINED
+
+    def _is_fragment(self, group: Group) -> bool:
+        subject = self._kernel.subject
+        origin = subject.line_map.origin if self._code.isa == "sass" else int
+        origins = [origin(index) for index in group.indices] if subject.ptx else []
+        return any(i is not None and self._kernel.ptx[i].mnemonic == "wmma" for i in origins)
 
     def _like(self, group: Group) -> list[int]:
         """The accesses of its kind and width in its loop, from any line."""
@@ -279,7 +296,8 @@ class Causes:
         if inputs.arguments and self._is_untold():
             return self._why("untold-size")
         if odd:
-            return self._why("odd-size", values=listed(odd), elements=WIDEST // (group.size or 1))
+            elements = min(held or WIDEST, WIDEST) // (group.size or 1)
+            return self._why("odd-size", values=listed(odd), elements=elements)
         if inputs.computed or inputs.loaded:
             return self._why("computed-index" if inputs.computed else "loaded-offset")
         return self._why("plainer-indices")
@@ -308,6 +326,8 @@ class Causes:
             line = code[group.indices[0]].source
             reduces = line and any(code[i].source == line for i in code.of_class("shuffle"))
             return self._why("reduction-banks") if reduces else UNEXPLAINED
+        if self._is_fragment(group):
+            return self._why("fragment-banks")
         both = seen and seen.of((index for each in alike for index in each.indices), shared=True)
         if not (own and both and own.collision):
             return UNEXPLAINED

@@ -68,17 +68,20 @@ def _division_64(kernel: Evidence) -> Iterator[Hit]:
         sites = [index for index in sites if code[index].source or code.runs(index)]
     # A lone one may only count a loop's passes, or be gone round for small operands.
     may_be_cheap = bool(code.flow.work_loops) or not kernel.simulated
+    run = kernel.executed.of(code.isa) if kernel.simulated else None
     for loop, indices in code.by_loop(sorted(sites)).items():
+        unsure = run is not None and run.instruction(indices[0]).executions is None
         yield Hit(
             "64-bit integers are divided",
             f"{plural(len(indices), 'division')}{' a pass' if loop else ''}, each a routine of "
             f"about {_DIVISION_64_COST} instructions"
             + "; this launch skips it, as it does for values that fit in 32 bits"
-            * (not code.runs(*indices)),
+            * (not code.runs(*indices))
+            + "; whether it runs depends on data, and values that fit in 32 bits skip it" * unsure,
             _DIVISION_64_COST * code.runs(*indices),
             code,
             indices,
-            advice=loop is None and len(indices) == 1 and may_be_cheap,
+            advice=loop is None and len(indices) == 1 and (may_be_cheap or unsure),
             latent=len(indices) > 1 or bool(code[indices[0]].source),
         )
 

@@ -164,3 +164,9 @@ def serial(x, y, n, N: tl.constexpr, MENDED: tl.constexpr):
     for step in tl.static_range(100):
         total += tl.cdiv(tl.load(x + step), 48) * 48
         tl.store(y + step, total)
+
+
+@triton.jit
+def short_groups(x, y, n, N: tl.constexpr, MENDED: tl.constexpr):
+    at = span(128 if MENDED else 64)[:, None] * (N if MENDED else n) + tl.arange(0, 8)[None, :]
+    tl.store(y + at, tl.load(x + at))

@@ -121,3 +121,21 @@ KERNEL restarted(const float* x, float* y, int n) {
   }
   store_matrix_sync(y + 256 * threadIdx.y, c, 16, mem_row_major);
 }
+KERNEL fragments(const float* x, float* y, int n) {
+  using namespace nvcuda::wmma;
+  __shared__ __align__(32) float tile[16][64 + 4 * MENDED];
+  fragment<matrix_a, 16, 16, 8, precision::tf32, row_major> a;
+  fragment<matrix_b, 16, 16, 8, precision::tf32, col_major> b;
+  fragment<accumulator, 16, 16, 8, float> c;
+  fill_fragment(c, 0.f);
+#pragma unroll 1
+  for (int k = 0; k < n; ++k) {
+    tile[threadIdx.y / 2][threadIdx.y % 2 * 32 + threadIdx.x] = x[k * 1024 + threadIdx.y * 32 + threadIdx.x];
+    __syncthreads();
+    load_matrix_sync(a, tile[0], 64 + 4 * MENDED);
+    load_matrix_sync(b, MENDED ? tile[0] + 8 : x + k * 1024, 64 + 4 * MENDED);
+    mma_sync(c, a, b, c);
+    __syncthreads();
+  }
+  if (c.x[0] == 1.5f) y[0] = c.x[1];
+}

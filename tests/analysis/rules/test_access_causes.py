@@ -32,7 +32,7 @@ def test_a_kernel_that_fetches_ahead_is_not_told_to(tmp_path):
     assert "already fetches a tile ahead" in ahead["loads-not-pipelined"].fix
     assert plain["loads-not-pipelined"].fix.startswith("Copy tiles ahead")
     assert "generic-access" not in ahead  # ptxas gives wmma's loads generic addresses
-    assert "keeping wide accesses aligned" in ahead["bank-conflict"].fix
+    assert "give wmma that leading dimension" in ahead["bank-conflict"].fix
 
 
 def test_a_pipeline_that_starts_anew_on_each_pass(tmp_path):
@@ -50,6 +50,8 @@ def test_a_pipeline_that_starts_anew_on_each_pass(tmp_path):
         ("row_sums", "uncoalesced-access", "its own, 256 bytes", "each row to a warp"),
         ("transposed", "uncoalesced-access", "256 bytes apart", "through shared memory"),
         ("copied_across", "uncoalesced-access", "apart in shared memory", "into registers"),
+        ("fragments", "uncoalesced-access", "wmma decides", "through shared memory"),
+        ("fragments", "bank-conflict", "rows of a wmma fragment", "Pad the tile"),
         ("tile_column", "bank-conflict", "128 bytes apart", "padding"),
         ("tile_runs", "bank-conflict", "32 adjacent bytes", "neighbouring pieces"),
     ],

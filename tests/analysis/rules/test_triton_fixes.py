@@ -42,6 +42,7 @@ def found(tmp_path):
         ("untold", 8192, "narrow-access", "divides by 16, but Triton was not told"),
         ("strided", 1, "narrow-access", "stride of the contiguous axis, make it a tl.constexpr"),
         ("rows", 1000, "narrow-access", "make it a tl.constexpr if it divides by 8"),
+        ("short_groups", 8, "narrow-access", "tl.constexpr if it divides by 4"),
         ("rows", 1001, "narrow-access", "Pad the rows"),
         ("sliced", 1024, "uncoalesced-access", "offset is that of a slice"),
         ("small_tile", 1024, "narrow-access", "fewer warps or a larger block"),
