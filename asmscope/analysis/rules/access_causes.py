@@ -1,5 +1,6 @@
 """Why accesses are narrow, scattered or in conflict, told by the addresses that they really use."""
 
+import re
 from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 _SECTOR, _LINE = 32, 128
 _FEW_THREADS = 1 / 4
+_WHOLE_TILE = re.compile(r"\b(ct|tile)\.(load|store)\(")
 _UNPROVEN = "The compiler could not prove that 16 bytes are contiguous, aligned and under one mask"
 
 # The cause, and the fix unless the front end has a remedy of that name.
@@ -300,14 +302,17 @@ class Causes:
             return self._why("odd-size", values=listed(odd), elements=elements)
         if inputs.computed or inputs.loaded:
             return self._why("computed-index" if inputs.computed else "loaded-offset")
-        return self._why("plainer-indices")
+        # cuTile knows that a whole tile is contiguous; its unrolled loops only look like one tile.
+        line = self._kernel.source_text(self._code, group.indices[0]) or ""
+        return small if _WHOLE_TILE.search(line) else self._why("plainer-indices")
 
     def _is_untold(self) -> bool:
         """Whether more of the arguments divide by 16 than the compiler was told of."""
         subject = self._kernel.subject
         assumed = subject.kernel.module.build.assumptions.values()
         sizes = [x for x in subject.launch.args if isinstance(x, int)] if subject.launch else []
-        told = sum("multiple of" in each for each in assumed)
+        # Triton is told of each argument, and cuTile of each array's sizes and strides, as "16n".
+        told = sum(len(re.findall(r"multiple of|\dn\b", each)) for each in assumed)
         return bool(assumed) and sum(each % WIDEST == 0 for each in sizes) > told
 
     def of_shared(self, group: Group) -> Why:

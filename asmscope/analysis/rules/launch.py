@@ -23,6 +23,10 @@ _ENOUGH_BLOCKS, _HALF_IDLE = 0.75, 0.5  # of the SMs
 _LONG_WARP, _SHORT_WARP = 1000, 300  # instructions: a short kernel takes no more than its launch
 _WASTED_LANES = 0.2  # of all that a warp runs
 _DEEPEST_TEST = 6
+_FOR_ONE_BLOCK = (
+    "It never reads its block's index, so more blocks would only repeat the work. Rewrite it to "
+    "share the work out, or merge it into the kernel before or after it."
+)
 _NO_SHARED = "only a launch settles the dynamic shared memory"
 
 
@@ -88,7 +92,7 @@ def _small_grid(kernel: Evidence) -> Iterator[Hit]:
         raise CannotCheckError(f"no GPU of {subject.arch or 'its architecture'} is known")
     blocks, work = subject.launch.blocks, kernel.code.work
     if blocks < _ENOUGH_BLOCKS * gpu.sms:
-        # A short kernel that never asks which block it is was written for one.
+        # A kernel that never asks which block it is was written for one.
         meant = blocks == 1 and not any("ctaid" in x.code.lower() for x in kernel.code.instructions)
         yield Hit(
             "the grid leaves SMs idle",
@@ -96,7 +100,7 @@ def _small_grid(kernel: Evidence) -> Iterator[Hit]:
             work * (1 - blocks / gpu.sms),
             advice=blocks > _HALF_IDLE * gpu.sms or work < _LONG_WARP,
             faint=kernel.simulated and work < (_LONG_WARP if meant else _SHORT_WARP),
-            fix=None if meant else _for_more_blocks(kernel),
+            fix=_FOR_ONE_BLOCK if meant else _for_more_blocks(kernel),
         )
 
 

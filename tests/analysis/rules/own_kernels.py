@@ -170,3 +170,10 @@ def serial(x, y, n, N: tl.constexpr, MENDED: tl.constexpr):
 def short_groups(x, y, n, N: tl.constexpr, MENDED: tl.constexpr):
     at = span(128 if MENDED else 64)[:, None] * (N if MENDED else n) + tl.arange(0, 8)[None, :]
     tl.store(y + at, tl.load(x + at))
+
+
+@triton.jit
+def ragged(x, y, n, N: tl.constexpr, MENDED: tl.constexpr):
+    length, at = tl.load(x).to(tl.int32), span(1024)
+    bound = tl.cdiv(length, 16) * 16 if MENDED else length
+    tl.store(y + at, tl.where(at < length, tl.load(x + at, mask=at < bound), 0))

@@ -43,6 +43,7 @@ def found(tmp_path):
         ("strided", 1, "narrow-access", "stride of the contiguous axis, make it a tl.constexpr"),
         ("rows", 1000, "narrow-access", "make it a tl.constexpr if it divides by 8"),
         ("short_groups", 8, "narrow-access", "tl.constexpr if it divides by 4"),
+        ("ragged", 1024, "narrow-access", "round it up"),
         ("rows", 1001, "narrow-access", "Pad the rows"),
         ("sliced", 1024, "uncoalesced-access", "offset is that of a slice"),
         ("small_tile", 1024, "narrow-access", "fewer warps or a larger block"),
