@@ -16,6 +16,7 @@ from asmscope.analysis.rules.evidence.accesses import (
     is_trimmed,
 )
 from asmscope.analysis.rules.evidence.code import Code, Evidence
+from asmscope.analysis.rules.evidence.strides import RUN_TIME, lane_stride
 from asmscope.core.grouping import group_by
 from asmscope.core.text import listed
 
@@ -285,6 +286,10 @@ class Causes:
             return UNEXPLAINED
         if self._kernel.simulated and not (tile or inputs.loaded):
             return NO_REMEDY  # the simulation never came this far
+        if not (tile or 1 in inputs.arguments) and (
+            lane_stride(self._code, group.indices[0]) == RUN_TIME
+        ):
+            return NO_REMEDY  # a column, wherever the data starts it
         least = WIDEST if inputs.computed else 1  # a small divisor is no stride or bound
         odd = [f"{each:,}" for each in sorted(inputs.arguments) if each > least and each % WIDEST]
         if tile and tile.row_alignment < WIDEST:

@@ -1,6 +1,8 @@
 """Barriers and layout changes in a loop, and what blocks between the MMAs and the epilogue."""
 
+from bisect import bisect
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 
 from asmscope.analysis.kernel.repeats import ways_to_exp
 from asmscope.analysis.kernel.window import find_window
@@ -8,6 +10,7 @@ from asmscope.analysis.rules.evidence.code import CannotCheckError, Code, Eviden
 from asmscope.analysis.rules.evidence.values import stored_by
 from asmscope.analysis.rules.rule import Hit, Rule
 from asmscope.analysis.rules.tensor_cores import products_of
+from asmscope.core.grouping import group_by
 from asmscope.core.text import plural
 from asmscope.flow.cfg.loops import Loop
 from asmscope.isa.model import Immediate
@@ -146,9 +149,11 @@ def _layout_changes(kernel: Evidence) -> Iterator[Hit]:
         barriers = [i for i in code.within(loop, _blocking(code)) if stores and i > stores[0]]
         loads = code.within(loop, code.of_class("shared-load"))
         loads = [index for index in loads if barriers and index > barriers[0]]
-        if loads and _bytes(code, stores) >= _FEWEST_FOR_A_TILE * (
-            1 if kernel.front_end.tiled else 4
-        ):
+        moved = _bytes(code, stores)
+        if not kernel.front_end.tiled:  # an unrolled loop may hand on one value many times
+            exchanges = group_by(stores, partial(bisect, barriers)).values()
+            moved = max((_bytes(code, each) for each in exchanges), default=0) // 4
+        if loads and moved >= _FEWEST_FOR_A_TILE:
             yield Hit(
                 "a tile changes layout through shared memory in a loop",
                 f"{plural(len(stores), 'shared store')}, {plural(len(barriers), 'barrier')} and "

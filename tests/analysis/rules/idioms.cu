@@ -84,3 +84,15 @@ KERNEL first_lane_sums(float* y, int n) {
 KERNEL plain_transpose(const float* x, float* y, int n) { y[I * n + ROW] = x[ROW * n + I]; }
 KERNEL copy_of_rows(const float* x, float* y, int n) { y[ROW * n + I] = x[ROW * n + I]; }
 KERNEL at_a_quotient(const float* x, float* y, long long n) { y[I] = x[I * 32ll / n]; }
+extern "C" __global__ void hands_on_one_value(const float* x, float* y, int n) {
+  __shared__ float edge[257];
+  float own = x[threadIdx.x];
+#pragma unroll 16
+  for (int step = 0; step < n; ++step) {
+    edge[threadIdx.x] = own;
+    __syncthreads();
+    own = 0.25f * own + edge[threadIdx.x + 1];
+    __syncthreads();
+  }
+  y[threadIdx.x] = own;
+}

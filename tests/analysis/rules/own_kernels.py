@@ -177,3 +177,9 @@ def ragged(x, y, n, N: tl.constexpr, MENDED: tl.constexpr):
     length, at = tl.load(x).to(tl.int32), span(1024)
     bound = tl.cdiv(length, 16) * 16 if MENDED else length
     tl.store(y + at, tl.where(at < length, tl.load(x + at, mask=at < bound), 0))
+
+
+@triton.jit
+def chosen_column(x, y, n, N: tl.constexpr, MENDED: tl.constexpr):
+    at = tl.arange(0, 1024) * n + tl.load(x).to(tl.int32)
+    tl.store(y + at, tl.load(y + at) * 2)

@@ -46,6 +46,7 @@ EXPECTED = {
     "plain_transpose": {"uncoalesced-access"},
     "copy_of_rows": set(),
     "at_a_quotient": {"division-64"},
+    "hands_on_one_value": set(),
     "idle_barrier": {"barriers-in-loop"},
 }
 

@@ -76,6 +76,7 @@ def test_a_wait_that_the_source_may_need(kernel, types, words, found):
         ("reflected", HALVES, "narrow-access"),
         ("reversing", HALVES, "narrow-access"),
         ("columns", HALVES, "narrow-access"),
+        ("chosen_column", HALVES, "narrow-access"),
         ("narrowing", ("float16", "int8"), "uncoalesced-access"),
         ("low_halves", ("int64", "int32"), "uncoalesced-access"),
         ("decayed_dot", PRODUCT, "narrow-access"),
