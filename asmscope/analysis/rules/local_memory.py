@@ -134,7 +134,7 @@ RULES = (
         severity="warning",
         check=_spills,
         detects="Loads and stores that ptxas marks as spills, loop by loop. A few outside any loop "
-        "are advice.",
+        "are advice, or are left out if they cost under 1% of the kernel.",
         cause="More values are live at once than the register limit allows.",
         fix="Raise the register limit, or give each thread a smaller tile.",
     ),
