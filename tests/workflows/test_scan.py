@@ -92,7 +92,7 @@ def test_workers_give_what_one_process_gives(nvdisasm, tmp_path, monkeypatch):
     results = []
     for workers in (1, 3):
         monkeypatch.setenv("ASMSCOPE_CACHE", str(tmp_path / str(workers)))
-        monkeypatch.setattr(scanning, "_MOST_WORKERS", workers)
+        monkeypatch.setattr(scanning, "most_workers", lambda count=workers: count)
         results.append(scan([str(DATA / "host.o")], unregistered=True))
     assert results[0] == results[1]
     assert len(results[0].kernels) == 30

@@ -20,6 +20,7 @@ from asmscope.flow.values.lanes.step import Step, Sum, names_in, reader
 from asmscope.flow.values.lanes.values import Lanes
 from asmscope.flow.values.shared_cells import SharedCells
 from asmscope.isa.model import Immediate, Instruction, Operand, Register
+from asmscope.isa.sass.families import MULTIPLY_ADD, SHIFTS
 from asmscope.isa.sass.registers import is_uniform
 
 # A leaf with more values than this counts as unknown.
@@ -32,9 +33,8 @@ _UNTAKEN = lanewise.constant(1 << 63)
 _OLD = "old value"  # of a register that is written under a guard
 _CELL_LOADS = frozenset({"shared-load", "local-load"})
 _STAGE = "stage"
-_STRIDES = dict.fromkeys(("shl", "SHF", "LEA"), (3, 4)) | dict.fromkeys(
-    ("mul", "mad", "IMAD"), (8, 16)
-)
+_STRIDES = dict.fromkeys(("shl", *SHIFTS), (3, 4))
+_STRIDES |= dict.fromkeys(("mul", "mad", MULTIPLY_ADD), (8, 16))
 _BOOLEAN = frozenset({0, 1})
 # These change how an address is spelt, or whose block it names, and not its offset.
 _TRANSPARENT = frozenset({"cvta", "mapa", "shfl"})
