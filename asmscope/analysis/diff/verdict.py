@@ -225,8 +225,9 @@ def suspects_in(
             if lacked and finding.rule not in unseen:
                 found.setdefault((side, finding.summary), finding)  # several rules, one fault
 
+    timed = all(each.time_us is not None for each in found.values())
+
     def cost(suspect: tuple[int, Finding]) -> tuple[float, float]:
-        timed = all(each.time_us is not None for each in found.values())
         return (suspect[1].time_us or 0) * timed, suspect[1].weight
 
     suspects = [(side, finding) for (side, _), finding in found.items()]

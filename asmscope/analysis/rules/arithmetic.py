@@ -68,7 +68,7 @@ def _division_64(kernel: Evidence) -> Iterator[Hit]:
         sites = [index for index in sites if code[index].source or code.runs(index)]
     # A lone one may only count a loop's passes, or be gone round for small operands.
     may_be_cheap = bool(code.flow.work_loops) or not kernel.simulated
-    run = kernel.executed.of(code.isa) if kernel.simulated else None
+    run = kernel.run_in(code.isa)
     for loop, indices in code.by_loop(sorted(sites)).items():
         unsure = run is not None and run.instruction(indices[0]).executions is None
         yield Hit(

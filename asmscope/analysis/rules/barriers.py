@@ -78,7 +78,7 @@ def _deferrable(code: Code, loop: Loop) -> list[int]:
 
 
 def _barriers_in_loop(kernel: Evidence) -> Iterator[Hit]:
-    code = kernel.ptx if kernel.subject.ptx else kernel.sass
+    code = kernel.written
     for loop, barriers in code.by_loop(_blocking(code)).items():
         passes = code.runs(code.flow.graph.blocks[loop.header].start) if loop else 0
         if loop is None or passes < _FEWEST_PASSES or not code.runs(*barriers):
@@ -174,7 +174,7 @@ def _before_exp(kernel: Evidence) -> Sequence[tuple[Iterable[int], int]]:
     window = find_window(kernel.subject)
     if window.flow is None or window.flow_end is None:
         raise CannotCheckError(window.reason or "the way from the MMAs to the EXP is not known")
-    return ways_to_exp((kernel.ptx if kernel.subject.ptx else kernel.sass).flow, every_role=True)
+    return ways_to_exp(kernel.written.flow, every_role=True)
 
 
 def _reads_product(code: Code, index: int) -> bool:
@@ -195,7 +195,7 @@ def _before_stores(code: Code) -> list[tuple[Iterable[int], int]]:
 
 
 def _before_epilogue(kernel: Evidence) -> Iterator[Hit]:
-    code = kernel.ptx if kernel.subject.ptx else kernel.sass
+    code = kernel.written
     has_exp, tiled = bool(code.of_class("exp")), kernel.front_end.tiled
     if not code.of_class("mma") or not (blocking := _blocking(code)) or (tiled and not has_exp):
         return

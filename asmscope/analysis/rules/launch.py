@@ -8,7 +8,7 @@ from asmscope.analysis.kernel.demand import AT_WORK, dynamic_shared_of, occupanc
 from asmscope.analysis.kernel.spills import spills_of
 from asmscope.analysis.rules.evidence.code import NO_LAUNCH, CannotCheckError, Code, Evidence
 from asmscope.analysis.rules.evidence.strides import picks_lanes, warps_are_rows
-from asmscope.analysis.rules.remedies import remedy
+from asmscope.analysis.rules.remedies import REGISTER_STEP, remedy
 from asmscope.analysis.rules.rule import Hit, Rule
 from asmscope.core.gpus import default_gpu
 from asmscope.core.launch import WARP_SIZE
@@ -16,7 +16,6 @@ from asmscope.core.text import plural
 from asmscope.isa.model import Constant
 
 _NEAR, _WITHIN_REACH = 1 / 8, 1 / 4  # of the amount in use
-_ONE_STEP = 8  # registers are given out in eights
 _WORTH_GAINING, _STEEP = 4 / 3, 2  # times the resident blocks
 _AMPLE_PERCENT = 50
 _ENOUGH_BLOCKS, _HALF_IDLE = 0.75, 0.5  # of the SMs
@@ -54,7 +53,7 @@ def _cliff(kernel: Evidence) -> Iterator[Hit]:
         if name == "registers" and kernel.code.of_class("setmaxnreg"):
             continue  # its warps share the registers out themselves
         excess, steep = cliff.used - gain.at, ratio >= _STEEP and not kernel.code.of_class("mma")
-        near = excess <= max(_NEAR * cliff.used, _ONE_STEP)
+        near = excess <= max(_NEAR * cliff.used, REGISTER_STEP)
         if (near and ratio >= _WORTH_GAINING) or (steep and excess <= _WITHIN_REACH * cliff.used):
             proviso = ", if dynamic shared memory allows" * (assumed.dynamic_shared is not None)
             less = kernel.front_end.shared_memory_fix

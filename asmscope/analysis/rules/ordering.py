@@ -39,7 +39,7 @@ def _only_accumulates(code: Code, index: int, read: set[str]) -> bool:
 
 
 def _ordered_atomics(kernel: Evidence) -> Iterator[Hit]:
-    code = kernel.ptx if kernel.subject.ptx else kernel.sass
+    code = kernel.written
     atomics = [i for i in code.of_class("atomic") if "global" in code[i].effects.writes]
     ordered = [index for index in atomics if _is_ordered(code, index)]
     if kernel.front_end.tiled and code.isa == "ptx":  # any order but the default was chosen

@@ -90,7 +90,7 @@ def _exposed_copies(code: Code, loop: Loop, work: Sequence[int]) -> list[int]:
 
 def _take_turns(kernel: Evidence, code: Code, work: Sequence[int]) -> bool:
     """Whether some warps skip a part of the product, and so can load while others multiply."""
-    launch, run = kernel.subject.launch, kernel.simulated and kernel.executed.of(code.isa)
+    launch, run = kernel.subject.launch, kernel.run_in(code.isa)
     if not (launch and run):
         return False
     name, hottest = "executions" if code.isa == "ptx" else "sass_executions", [code.hottest(work)]

@@ -6,7 +6,7 @@ from asmscope.core.launch import WARP_SIZE
 from asmscope.core.multiprocessor import MOST_REGISTERS
 
 _PARTITION_REGISTERS, _PARTITIONS = 16384, 4
-_ONE_STEP = 8
+REGISTER_STEP = 8  # registers are given out in eights
 _SHRINKING = ("smaller-tile", "more-warps", "more-registers")
 
 
@@ -37,7 +37,8 @@ def stages_of(kernel: Evidence) -> int | None:
 def register_ceiling(threads: int) -> int:
     """The most that each thread of such a block can have."""
     warps = -(-threads // (WARP_SIZE * _PARTITIONS))
-    return min(MOST_REGISTERS, _PARTITION_REGISTERS // (warps * WARP_SIZE) // _ONE_STEP * _ONE_STEP)
+    share = _PARTITION_REGISTERS // (warps * WARP_SIZE)
+    return min(MOST_REGISTERS, share // REGISTER_STEP * REGISTER_STEP)
 
 
 def for_registers(kernel: Evidence) -> str:
@@ -46,7 +47,7 @@ def for_registers(kernel: Evidence) -> str:
     if kernel.code.of_class("setmaxnreg") or not (used and used.registers):
         return remedy(kernel, "smaller-tile")
     ceiling = register_ceiling(threads or WARP_SIZE)
-    if used.registers + _ONE_STEP <= ceiling:
+    if used.registers + REGISTER_STEP <= ceiling:
         return remedy(kernel, "more-registers")
     spreads = threads and register_ceiling(2 * threads) == ceiling
     return remedy(kernel, "more-warps" if spreads else "smaller-tile")

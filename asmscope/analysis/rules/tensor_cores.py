@@ -291,7 +291,7 @@ def _only_widened(code: Code, mmas: Sequence[int]) -> bool:
 
 
 def _truncated(kernel: Evidence) -> Iterator[Hit]:
-    code = kernel.ptx if kernel.subject.ptx else kernel.sass
+    code = kernel.written
     mmas = [i for i in code.of_class("mma") if "tf32" in code[i].opcode.lower()]
     if not mmas and code.of_class("tcgen05-16-or-tf32"):
         raise CannotCheckError("only the PTX gives the operand type of a tcgen05 MMA")

@@ -262,7 +262,7 @@ def _transposes(kernel: Evidence, fault: _Fault) -> bool:
     """Narrow copies beside wide ones, for an MMA that cannot transpose its operands itself."""
     if not (kernel.front_end.tiled and fault.narrow and fault.group.noun == "copies"):
         return False
-    code = kernel.ptx if kernel.subject.ptx else kernel.sass
+    code = kernel.written
     words = {
         word.lower() for i in code.of_class("wgmma", "tcgen05.mma") for word in code[i].modifiers
     }

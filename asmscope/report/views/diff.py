@@ -35,7 +35,7 @@ from asmscope.report.views.counts import executed_section
 from asmscope.report.views.estimate import outlook_section, timelines_section
 from asmscope.report.views.findings import changes_section
 from asmscope.report.views.overall import overall_answer
-from asmscope.report.views.pace import estimates_by_title, pace_of_pair
+from asmscope.report.views.pace import estimates_by_title, is_unchanged, pace_of_pair
 from asmscope.report.views.timing_cells import speedup_text
 from asmscope.report.views.timings import gap_sentences
 from asmscope.report.views.verdict import verdict_section
@@ -127,8 +127,8 @@ def _correctness(pair: Pair, everything: bool) -> Section:
 
 def _answer(pair: Pair) -> Section:
     sides = dict(zip("AB", pair.kernels, strict=True))
-    same = pair.sameness in ("identical", "renamed") and not pair.may_differ_in_time
-    estimates, verdict = estimates_by_title(sides, pair.estimated), None if same else pair.verdict
+    estimates = estimates_by_title(sides, pair.estimated)
+    verdict = None if is_unchanged(pair) else pair.verdict
     return answer_section(sides, pace_of_pair(pair), estimates, verdict, pair.findings)
 
 

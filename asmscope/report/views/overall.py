@@ -12,16 +12,12 @@ from asmscope.analysis.diff.comparison import Comparison, Pair
 from asmscope.core.text import listed, plural
 from asmscope.report.document import Section, Text
 from asmscope.report.views.answer import between_rivals, with_correctness
-from asmscope.report.views.pace import estimates_by_title, pace_of_pair
+from asmscope.report.views.pace import estimates_by_title, is_unchanged, pace_of_pair
 
 
 def overall_answer(pairs: Mapping[str, Pair], comparison: Comparison) -> Section:
     """How many pairs changed and which way, then the answer for the one that matters most."""
-    changed = {
-        title: pair
-        for title, pair in pairs.items()
-        if pair.may_differ_in_time or pair.sameness not in ("identical", "renamed")
-    }
+    changed = {title: pair for title, pair in pairs.items() if not is_unchanged(pair)}
     sentences = [Text(_tally(len(pairs), changed, comparison), "strong")]
     if changed:
         title = max(changed, key=lambda each: _gravity(changed[each]))

@@ -31,8 +31,13 @@ def estimates_by_title(kernels: _Kernels, outlook: Outlook | None) -> dict[str, 
     return dict(zip(kernels, outlook.kernels, strict=False)) if outlook else {}
 
 
+def is_unchanged(pair: Pair) -> bool:
+    """The same code, and nothing else that could change its time."""
+    return pair.sameness in ("identical", "renamed") and not pair.may_differ_in_time
+
+
 def pace_of_pair(pair: Pair) -> Pace:
-    if pair.sameness in ("identical", "renamed") and not pair.may_differ_in_time:
+    if is_unchanged(pair):
         return Pace("They are the same code, so neither should be faster.")
     if not pair.kernels[0].entry:
         return Pace("A device function has no time of its own: see the kernels that call it.")

@@ -22,7 +22,7 @@ from asmscope.core.grouping import group_by
 from asmscope.flow.cfg.loops import Loop
 from asmscope.flow.structure import Flow
 from asmscope.isa.classes import selects
-from asmscope.isa.model import Instruction
+from asmscope.isa.model import Instruction, Isa
 
 if TYPE_CHECKING:
     from asmscope.analysis.kernel.executed import Executed
@@ -110,6 +110,11 @@ class Evidence:
         """The machine code if there is any, since that is what runs."""
         return self.sass if self.subject.sass else self.ptx
 
+    @property
+    def written(self) -> Code:
+        """The PTX if there is any, since that is nearest to the source."""
+        return self.ptx if self.subject.ptx else self.sass
+
     @cached_property
     def ptx(self) -> Code:
         flow = self.subject.ptx_flow
@@ -125,6 +130,10 @@ class Evidence:
             raise CannotCheckError(why or "only machine code shows it; give a cubin or --assemble")
         return self._code(flow)
 
+    def run_in(self, isa: Isa) -> "Run | None":
+        """None unless that listing was simulated."""
+        return self.executed.of(isa) if self.simulated else None
+
     def run_of(self, code: Code) -> "Run":
         if (run := self.executed.of(code.isa)) is None:
             raise CannotCheckError("this listing was not simulated")
@@ -132,7 +141,7 @@ class Evidence:
 
     def footprints(self, code: Code, indices: Sequence[int]) -> "Footprints | None":
         """None unless this listing was simulated."""
-        if not (indices and self.simulated and self.executed.of(code.isa)):
+        if not (indices and self.run_in(code.isa)):
             return None
         from asmscope.analysis.rules.evidence.footprints import Footprints  # it imports numpy
 
@@ -140,7 +149,7 @@ class Evidence:
 
     def passes(self, code: Code, loop: Loop) -> float:
         """How often a loop goes round each time that it is entered; many, if that is not known."""
-        run = self.executed.of(code.isa) if self.simulated else None
+        run = self.run_in(code.isa)
         row = next((each for each in run.loops if each.name == loop.name), None) if run else None
         return row.passes / row.entries if row and row.passes and row.entries else ASSUMED_TRIPS
 
@@ -214,5 +223,5 @@ class Evidence:
         return executed_of(self.subject)
 
     def _code(self, flow: Flow) -> Code:
-        run = self.executed.of(flow.function.isa) if self.simulated else None
+        run = self.run_in(flow.function.isa)
         return Code(flow, runs_simulated(run, self.warps) if run else runs_by_depth(flow))

@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from asmscope.analysis.rules.evidence.accesses import WIDEST
 from asmscope.analysis.rules.evidence.code import Code, Evidence
 from asmscope.core.launch import WARP_SIZE
 from asmscope.flow.values.lanes.spaces import lies_in
@@ -31,7 +32,7 @@ _PASSES = 2  # of each access
 _STEP_LIMIT = 500_000
 _BLOCKS, _SCATTER = 7, 2654435761  # a prime, so that the blocks differ on every axis
 _BLOCK_BIT = 52  # keeps the addresses of different blocks apart
-_WIDEST, _WORD = 16, 4
+_WORD = 4
 
 
 def _commonest(values: Addresses) -> int:
@@ -82,12 +83,12 @@ class Footprint:
     @property
     def row_alignment(self) -> int:
         """What the starts and the ends of all those rows divide by, up to 16."""
-        return int(np.gcd.reduce(np.concatenate([*self._block_runs, [_WIDEST]])))
+        return int(np.gcd.reduce(np.concatenate([*self._block_runs, [WIDEST]])))
 
     @property
     def shift(self) -> int | None:
         """How far past a multiple of 16 nearly all rows start. None if their pitch moves them."""
-        starts = self._block_runs[0] % _WIDEST
+        starts = self._block_runs[0] % WIDEST
         return _commonest(starts) if (starts == _commonest(starts)).mean() > 0.9 else None
 
     @property
