@@ -11,12 +11,13 @@ from asmscope.analysis.rules.evidence.accesses import (
     Group,
     Narrowness,
     groups_of,
-    index_inputs,
+    held_of,
     is_halo,
     is_trimmed,
 )
+from asmscope.analysis.rules.evidence.alignment import GIVEN, Obstacles, obstacles_of
 from asmscope.analysis.rules.evidence.code import Code, Evidence
-from asmscope.analysis.rules.evidence.strides import RUN_TIME, lane_stride
+from asmscope.analysis.rules.evidence.strides import lane_stride
 from asmscope.core.grouping import group_by
 from asmscope.core.text import listed
 
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 
 _SECTOR, _LINE = 32, 128
 _FEW_THREADS = 1 / 4
-_WHOLE_TILE = re.compile(r"\b(ct|tile)\.(load|store)\(")
+_SPAN_SEEN = 2 / 3  # of all that a launch covers, by the sampled blocks
 _UNPROVEN = "The compiler could not prove that 16 bytes are contiguous, aligned and under one mask"
 
 # The cause, and the fix unless the front end has a remedy of that name.
@@ -78,6 +79,11 @@ _WORDS = {
         "bytes at once, as a second axis of the tile. Or store the array with this axis "
         "contiguous.",
     ),
+    "sparse": (
+        "The launch uses {bytes} adjacent bytes at a time, and never those in between.",
+        "No other order of the accesses helps. Only keeping these elements side by side does, in "
+        "an array of their own, if the code that shares them can do that.",
+    ),
     "picked": (
         "Each access picks {bytes} adjacent bytes at a time from rows that the block takes whole.",
         "If the pattern allows, access the rows once, as a dense tile, and split or join the "
@@ -100,7 +106,7 @@ _WORDS = {
     "odd-size": (
         _UNPROVEN + ". It looks for multiples of 16, and the address or the mask is made from "
         "{values}.",
-        "Where that is a stride or the bound of the contiguous axis, pad it to a multiple of 16.",
+        "Pad the tensor, so that {values} becomes a multiple of 16.",
     ),
     "unit-stride": (_UNPROVEN + ". An argument in the address is 1, and it was not told.", ""),
     "untold-size": (_UNPROVEN + ".", ""),
@@ -109,7 +115,16 @@ _WORDS = {
         "If the index runs on for 16 aligned bytes at a time, compute it for the row alone, and "
         "add a plain range for the contiguous axis. If it does not, the accesses cannot be wider.",
     ),
-    "loaded-offset": (_UNPROVEN + ", since the address or the mask comes from memory.", ""),
+    "loaded-pointer": (_UNPROVEN + ", since the pointer comes from memory.", ""),
+    "ragged-bound": (
+        _UNPROVEN + ", since the mask's bound is known only as the kernel runs.",
+        "Give the tiles that lie wholly inside the bound a path of their own, with no mask.",
+    ),
+    "idle-axis": (
+        _UNPROVEN + ", since the address adds the block's index along {axis}.",
+        "The index along {axis} is always 0 in this launch: leave it out of a build for such "
+        "launches.",
+    ),
     "wider-tile": ("The tile has less than 16 adjacent bytes for each thread.", ""),
     "plainer-indices": (_UNPROVEN + ".", ""),
     "bank-rows": (
@@ -161,7 +176,7 @@ class Causes:
         own = self._kernel.front_end
         # The words above for threads are those of CUDA C++, and another language's come first.
         fix = own.remedies.get(name, fix if own.tiled or "narrow-access" not in own.fixes else "")
-        apart = name in ("short-rows", "picked")
+        apart = name in ("short-rows", "sparse", "picked")
         return Why(cause.format(**figures), fix.format(**figures) or None, widens=not apart)
 
     def _by_array(self, indices: Sequence[int]) -> dict[object, list[int]]:
@@ -193,8 +208,24 @@ class Causes:
         tile = self._footprints and self._footprints.of(indices)
         return (tile, self._arrays.get(key, tile)) if tile else None
 
+    def _is_sparse(self, group: Group, array: "Footprint") -> bool:
+        """Whether the whole launch asks for too few bytes to fill the sectors in its range."""
+        seen, run = self._footprints, self._kernel.run_in(self._code.isa)
+        if not (seen and run) or array.row >= _SECTOR:
+            return False
+        buffers = set(map(seen.buffer, group.indices)) - {None}
+        alike = [i for i in self._global if seen.buffer(i) in (*buffers, None)]
+        kinds = [x.indices for x in groups_of(self._code, alike) if x.noun == group.noun]
+        asked = [run.instruction(i).global_bytes for each in kinds for i in each]
+        if None in asked:
+            return False
+        share = sum(filter(None, asked)) / len(buffers) / array.repeats / max(array.span, 1)
+        return share * _SPAN_SEEN <= min(array.row / _SECTOR * 4, 1) / 2
+
     def of_global(self, group: Group, narrow: Narrowness | None, scattered: bool) -> Why:
         found = self._tile_and_array(group)
+        if scattered and found and self._is_sparse(group, found[1]):
+            return self._why("sparse", bytes=found[1].row)
         if self._kernel.front_end.tiled:
             return self._in_a_tile(group, narrow, scattered, found)
         if scattered and self._is_fragment(group):
@@ -257,6 +288,8 @@ class Causes:
         tile, array = found or (None, None)
         if tile and array and scattered and tile.row < _SECTOR:
             return self._why("picked" if array.row >= _SECTOR else "short-rows", bytes=tile.row)
+        if tile and scattered and tile.x_step != tile.own and not narrow:
+            return NO_REMEDY  # a mask thins the lanes out, or the tile is laid out for another use
         if group.size == WIDEST:  # the cache serves the other half of each sector
             return UNEXPLAINED if self._kernel.front_end.decorator else NO_REMEDY
         if not tile and narrow:
@@ -277,39 +310,66 @@ class Causes:
 
     def _unproven(self, group: Group, narrow: Narrowness | None, tile: "Footprint | None") -> Why:
         """A launch tells a tile compiler what divides by 16, so that may not be what is lacking."""
+        own = self._kernel.front_end
         small = NO_REMEDY if self._beside_wider(group) else self._why("wider-tile")
-        inputs = index_inputs(self._kernel, group)
-        held = (inputs and inputs.held) or (tile and tile.held)
+        held = held_of(self._kernel, group) or (tile and tile.held)
         if held == group.size if held else narrow == "single":
             return small
-        if inputs is None:
+        if (found := obstacles_of(self._kernel, group)) is None:
             return UNEXPLAINED
-        if self._kernel.simulated and not (tile or inputs.loaded):
-            return NO_REMEDY  # the simulation never came this far
-        if not (tile or 1 in inputs.arguments) and (
-            lane_stride(self._code, group.indices[0]) == RUN_TIME
-        ):
-            return NO_REMEDY  # a column, wherever the data starts it
-        least = WIDEST if inputs.computed else 1  # a small divisor is no stride or bound
-        odd = [f"{each:,}" for each in sorted(inputs.arguments) if each > least and each % WIDEST]
-        if tile and tile.row_alignment < WIDEST:
-            if inputs.computed and not (odd and tile.is_box and tile.shift is None):
-                return NO_REMEDY
-            if tile.shift:
-                return self._why("shifted-rows", bytes=tile.shift)
-            return self._why("unaligned-rows", bytes=tile.row_alignment)
-        if 1 in inputs.arguments and "unit-stride" in self._kernel.front_end.remedies:
+        if 1 in found.of_kind("step", "argument") and "unit-stride" in own.remedies:
             return self._why("unit-stride")
-        if inputs.arguments and self._is_untold():
+        if not tile and not 0 < (lane_stride(self._code, group.indices[0]) or 0) <= WIDEST:
+            return NO_REMEDY  # a column, or a vector that is spread over a tile
+        if found.of_kind("computed"):
+            runs_on = tile and tile.row_alignment == WIDEST
+            return self._why("computed-index") if runs_on else NO_REMEDY
+        if found.address or found.mask:
+            return self._obstacle(group, found, tile, min(held or WIDEST, WIDEST))
+        if tile and tile.row_alignment < WIDEST:
+            return self._misaligned(tile)
+        if self._is_untold():
             return self._why("untold-size")
-        if odd:
-            elements = min(held or WIDEST, WIDEST) // (group.size or 1)
-            return self._why("odd-size", values=listed(odd), elements=elements)
-        if inputs.computed or inputs.loaded:
-            return self._why("computed-index" if inputs.computed else "loaded-offset")
-        # cuTile knows that a whole tile is contiguous; its unrolled loops only look like one tile.
-        line = self._kernel.source_text(self._code, group.indices[0]) or ""
-        return small if _WHOLE_TILE.search(line) else self._why("plainer-indices")
+        if "plainer-indices" in own.remedies:
+            return self._why("plainer-indices")
+        return small if own.unrolls_loops or (held and held < WIDEST) else NO_REMEDY
+
+    def _misaligned(self, tile: "Footprint") -> Why:
+        if tile.shift:
+            return self._why("shifted-rows", bytes=tile.shift)
+        return self._why("unaligned-rows", bytes=tile.row_alignment)
+
+    def _obstacle(self, group: Group, found: Obstacles, tile: "Footprint | None", most: int) -> Why:
+        """Every obstacle must go, so one that cannot leaves no fix. A thread holds `most` bytes."""
+        launch, whys = self._kernel.subject.launch, []
+        kinds = {each.kind for each in found.address}
+        axes = {each.value for each in found.address if each.kind == "block"}
+        moving = not launch or any(launch.grid[axis] > 1 for axis in axes)
+        if "step" in kinds or found.of_kind("unknown"):
+            return NO_REMEDY
+        if "loaded" in kinds:
+            if not found.through_loaded_pointer:
+                return NO_REMEDY  # the data says where a row starts
+            whys.append(self._why("loaded-pointer"))
+        if moving:
+            return self._misaligned(tile) if tile and tile.row_alignment < WIDEST else NO_REMEDY
+        if axes:
+            whys.append(self._why("idle-axis", axis=listed(["xyz"[x] for x in sorted(axes)])))
+        ragged = any(each.kind not in GIVEN for each in found.mask)
+        if odd := found.of_kind(*GIVEN):
+            values = listed([f"{each:,}" for each in odd])
+            why = self._why("odd-size", values=values)
+            constant = self._kernel.front_end.remedies.get("constant-size")
+            if constant and all(each % (most // (group.size or 1)) == 0 for each in odd):
+                why = why._replace(fix=constant.format(values=values))
+            elif "argument" in kinds and "stride" not in kinds:
+                return NO_REMEDY  # an offset, which no padding moves
+            elif "stride" not in kinds:
+                why, ragged = why._replace(fix=None), True
+            whys.append(why)
+        if ragged:
+            whys.append(self._why("ragged-bound"))
+        return whys[0]._replace(fix=" ".join(x.fix for x in whys if x.fix) or None)
 
     def _is_untold(self) -> bool:
         """Whether more of the arguments divide by 16 than the compiler was told of."""

@@ -1,5 +1,6 @@
 """How well a launch fills the GPU: resident blocks, the grid, and the lanes of each warp."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from math import prod
@@ -22,6 +23,7 @@ _ENOUGH_BLOCKS, _HALF_IDLE = 0.75, 0.5  # of the SMs
 _LONG_WARP, _SHORT_WARP = 1000, 300  # instructions: a short kernel takes no more than its launch
 _WASTED_LANES = 0.2  # of all that a warp runs
 _DEEPEST_TEST = 6
+_OWN_BLOCK = re.compile("%ctaid|%clusterid|SR_CTAID")
 _FOR_ONE_BLOCK = (
     "It never reads its block's index, so more blocks would only repeat the work. Rewrite it to "
     "share the work out, or merge it into the kernel before or after it."
@@ -60,14 +62,15 @@ def _cliff(kernel: Evidence) -> Iterator[Hit]:
             if kernel.front_end.tiled and not kernel.code.of_class("async-copy", "tma-load"):
                 less = remedy(kernel, "smaller-tile")  # there are no stages to give up
             fewer = remedy(kernel, "fewer-registers", registers=gain.at, blocks=gain.blocks)
-            if spills_of(subject):  # a lower limit would only spill more
+            if spills_of(subject) or not near:  # a lower limit would only spill
                 fewer = remedy(kernel, "smaller-tile")
             yield Hit(
-                f"a few {name} too many cost resident blocks",
+                f"{'a few ' * near}{name}{' too many' * near} cost resident blocks",
                 f"{cliff.used:,} {name} allow {plural(found.blocks, 'block')} of {found.threads:,} "
                 f"threads an SM; {gain.at:,} would allow {gain.blocks}{proviso}",
                 kernel.code.work * (1 - 1 / ratio) / 2,
                 advice=bool(proviso) or not (near and steep),
+                cause=None if near else "An SM holds only whole blocks, so part of it lies unused.",
                 fix=fewer if name == "registers" else less,
             )
     if assumed.dynamic_shared is not None:
@@ -92,7 +95,7 @@ def _small_grid(kernel: Evidence) -> Iterator[Hit]:
     blocks, work = subject.launch.blocks, kernel.code.work
     if blocks < _ENOUGH_BLOCKS * gpu.sms:
         # A kernel that never asks which block it is was written for one.
-        meant = blocks == 1 and not any("ctaid" in x.code.lower() for x in kernel.code.instructions)
+        meant = blocks == 1 and not any(_OWN_BLOCK.search(x.code) for x in kernel.code.instructions)
         yield Hit(
             "the grid leaves SMs idle",
             f"{plural(blocks, 'block')} for the {gpu.sms} SMs of the {gpu.name}",

@@ -112,7 +112,12 @@ def _single_file(kernel: Evidence) -> Iterator[Hit]:
         if block in fenced or block not in stores or any(is_gather(code, i) for i in loads):
             continue
         held = _held_loads(code, loads, stores[block])
-        if len(held) + 1 >= max(_FEWEST_IN_FILE, len(loads) / _FEWEST_IN_FILE):
+        if len(held) + 1 < max(_FEWEST_IN_FILE, len(loads) / _FEWEST_IN_FILE):
+            continue
+        own = stores[block]
+        seen = kernel.footprints(code, [*own, *loads] if code.runs(loads[0]) else [])
+        later = ((x, y) for x in own for y in [y for y in loads if y > x][:_FEWEST_IN_FILE])
+        if not (seen and any(seen.feeds(*pair) for pair in later)):
             yield Hit(
                 "loads go in single file, each behind a store that may alias it",
                 f"{len(loads):,} loads make {len(held) + 1:,} trips to memory in turn, and could "
@@ -154,8 +159,8 @@ RULES = (
         severity="advice",
         check=_single_file,
         detects="Straight machine code that loads, stores what it made of that, and only then "
-        "loads again, four times or more. Gathers are left out. It is advice because the arrays "
-        "may really overlap.",
+        "loads again, four times or more. Gathers are left out, as are loads that are seen to read "
+        "what was just stored. It is advice because the arrays may overlap at another launch.",
         cause="The compiler cannot prove that a store leaves the next load's data alone.",
         fix="If no store writes what a later load reads, load everything before the first store, "
         "or mark separate arrays __restrict__.",

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from itertools import pairwise
@@ -13,6 +14,7 @@ from asmscope.analysis.rules.evidence.in_flight import obstacles, rewrites_opera
 from asmscope.analysis.rules.evidence.values import Varies, address_of, stored_by
 from asmscope.analysis.rules.remedies import for_registers, register_ceiling, remedy, stages_of
 from asmscope.analysis.rules.rule import Hit, Rule
+from asmscope.core.errors import AsmscopeError
 from asmscope.core.text import plural
 from asmscope.flow.cfg.loops import Loop
 from asmscope.isa.model import Immediate, Instruction, Operand, Vector
@@ -59,11 +61,27 @@ def _is_serialised(kernel: Evidence) -> bool:
     return bool(mmas) and _waits_after_each(kernel.sass, mmas) and not _was_asked(kernel)
 
 
+def _complaint(kernel: Evidence) -> re.Match[str] | None:
+    """A cubin from a program's own run comes with no log, so its PTX is assembled again."""
+    module, name = kernel.subject.kernel.module, kernel.subject.name
+    log = module.build.log
+    if not _SERIALISED.search(log) and module.ptx and module.build.compiler:
+        from asmscope.build.standalone import assemble
+
+        with suppress(AsmscopeError):
+            log = assemble(replace(module, cubin=None, sass=None)).build.log
+    return next((each for each in _SERIALISED.finditer(log) if each[3] == name), None)
+
+
 def _why_serialised(kernel: Evidence, told: str | None) -> tuple[str | None, str | None]:
     """The cause and the fix: from what ptxas said, or with no log from what the code shows."""
     code, used = kernel.sass, kernel.subject.resources
     if told:
-        cause, calls, starved = f"ptxas blames {told}.", "call" in told, "resources" in told
+        cause, calls, starved = (
+            f"ptxas blames {' '.join(told.split())}.",
+            "call" in told,
+            "resources" in told,
+        )
         calls = calls or "function boundary" in told
     else:
         calls = bool(code.of_class("external-call"))
@@ -75,15 +93,18 @@ def _why_serialised(kernel: Evidence, told: str | None) -> tuple[str | None, str
         cause = "The kernel calls a function." if calls else "It has run out of registers."
     if calls or starved:
         return cause, remedy(kernel, "no-calls") if calls else for_registers(kernel)
-    return (cause, None) if told else (None, kernel.front_end.remedies.get("reason-unknown"))
+    written = kernel.written
+    loops = written.by_loop(written.of_class("wgmma")).items()
+    touched = [uses_accumulator(written, loop, mmas, moves=False) for loop, mmas in loops if loop]
+    fix = kernel.front_end.remedies.get("left-alone") if touched and not any(touched) else None
+    return cause if told else None, fix
 
 
 def _serialised(kernel: Evidence) -> Iterator[Hit]:
     if not _is_serialised(kernel):
         return
-    code, log = kernel.sass, kernel.subject.kernel.module.build.log
+    code, told = kernel.sass, _complaint(kernel)
     mmas = code.of_class("wgmma")
-    told = next((m for m in _SERIALISED.finditer(log) if m[3] == kernel.subject.name), None)
     cause, fix = _why_serialised(kernel, told[2] if told else None)
     # As it serialises them, ptxas gives the MMAs the lines of the code around.
     written = kernel.ptx if kernel.subject.ptx else code
@@ -247,6 +268,9 @@ def _on_fma(kernel: Evidence) -> Iterator[Hit]:
     if found and kernel.generation >= _FIRST_WITH_TENSOR_CORES:
         # The others are mostly its first or last pass, peeled off.
         loop, fmas = max(found.items(), key=lambda each: code.runs(*each[1]))
+        first = code[fmas[0]]
+        exact = "fp64" in first.classes or "16" in first.opcode or first.mnemonic[0] == "H"
+        scalar = not kernel.front_end.tiled
         yield Hit(
             "a matrix product runs on the FMA units",
             f"{len(fmas):,} {code[fmas[0]].mnemonic} of loaded pairs among "
@@ -254,6 +278,10 @@ def _on_fma(kernel: Evidence) -> Iterator[Hit]:
             sum(code.runs(*each) for each in found.values()),
             code,
             fmas,
+            cause="The product is written as scalar code." if scalar else None,
+            fix="Use tensor cores (wmma, mma.sync or CUTLASS), which take this type as it is."
+            if scalar and exact
+            else None,
         )
 
 

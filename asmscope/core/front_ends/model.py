@@ -41,6 +41,7 @@ class FrontEnd:
     name: str  # as in `Build.compiler` and in JSON
     title: str
     builder: Builder | None = None
+    unrolls_loops: bool = False  # so the accesses of one line may be those of several small tiles
     decorator: str | None = None  # marks its kernels, if they bear another compiler's name
     grid_counts_clusters: bool = False  # its launcher's grid is not in blocks
     self_sizing: bool = False  # see `Launch.self_sizing`

@@ -183,3 +183,50 @@ def ragged(x, y, n, N: tl.constexpr, MENDED: tl.constexpr):
 def chosen_column(x, y, n, N: tl.constexpr, MENDED: tl.constexpr):
     at = tl.arange(0, 1024) * n + tl.load(x).to(tl.int32)
     tl.store(y + at, tl.load(y + at) * 2)
+
+
+@triton.jit
+def middle_axis(x, y, n, N: tl.constexpr, MENDED: tl.constexpr):
+    at = span(1024) + (0 if MENDED else tl.program_id(1))
+    tl.store(y + at, tl.load(x + at))
+
+
+@triton.jit
+def listed_tensor(x, y, n, N: tl.constexpr, MENDED: tl.constexpr):
+    tensor = tl.load(x.to(tl.pointer_type(tl.int64))).to(tl.pointer_type(tl.float16))
+    if MENDED:
+        tensor = tl.multiple_of(tensor, 16)
+    tl.store(y + span(1024), tl.load(tensor + span(1024)))
+
+
+@triton.jit
+def odd_length(x, y, n, N: tl.constexpr, MENDED: tl.constexpr):
+    at = span(1024)
+    if MENDED and tl.program_id(0) * 1024 + 1024 <= n:
+        tl.store(y + at, tl.load(x + at))
+    else:
+        tl.store(y + at, tl.load(x + at, mask=at < n), mask=at < n)
+
+
+@triton.jit
+def lower_triangle(x, y, n, N: tl.constexpr, MENDED: tl.constexpr):
+    row, column = tl.program_id(0), tl.arange(0, 1024)
+    bound = tl.cdiv(row, 16) * 16 if MENDED else row
+    kept = tl.load(x + row * n + column, mask=column < bound)
+    tl.store(y + row * n + column, tl.where(column < row, kept, 0))
+
+
+@triton.jit
+def packed_rows(x, y, n, N: tl.constexpr, MENDED: tl.constexpr):
+    at = tl.load(x + tl.program_id(0)).to(tl.int32) + tl.arange(0, 1024)
+    tl.store(y + at, tl.load(x + at))
+
+
+@triton.jit
+def past_length(x, y, n, N: tl.constexpr, MENDED: tl.constexpr):
+    tl.store(y + n + span(1024), tl.load(x + span(1024)))
+
+
+@triton.jit
+def diagonal(x, y, n, N: tl.constexpr, MENDED: tl.constexpr):
+    tl.store(y + span(128), tl.load(x + span(128) * (1 if MENDED else n + 1)))

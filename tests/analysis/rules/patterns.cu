@@ -139,3 +139,16 @@ KERNEL fragments(const float* x, float* y, int n) {
   }
   if (c.x[0] == 1.5f) y[0] = c.x[1];
 }
+
+KERNEL sampled(const float* x, float* y, int n) {
+  int at = Y * n + X;
+  y[at] = x[MENDED ? at : at * n];
+}
+
+// Mended, each step reads what the step before stored, so the loads must go in turn.
+KERNEL chained(const float* x, float* y, int n) {
+  y += threadIdx.x;
+#pragma unroll
+  for (int step = 0; step < 8; ++step)
+    y[(step + 1) * n] = y[MENDED ? step * 64 : (step + 16) * 64] * 3 + 1;
+}

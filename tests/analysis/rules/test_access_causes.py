@@ -49,6 +49,8 @@ def test_a_pipeline_that_starts_anew_on_each_pass(tmp_path):
         ("swapped", "uncoalesced-access", "threadIdx.y along them", "Swap"),
         ("row_sums", "uncoalesced-access", "its own, 256 bytes", "each row to a warp"),
         ("transposed", "uncoalesced-access", "256 bytes apart", "through shared memory"),
+        ("sampled", "uncoalesced-access", "never those in between", "side by side"),
+        ("chained", "aliased-loads", "cannot prove", "before the first store"),
         ("copied_across", "uncoalesced-access", "apart in shared memory", "into registers"),
         ("fragments", "uncoalesced-access", "wmma decides", "through shared memory"),
         ("fragments", "bank-conflict", "rows of a wmma fragment", "Pad the tile"),

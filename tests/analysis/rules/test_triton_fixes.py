@@ -41,13 +41,15 @@ def found(tmp_path):
     [
         ("untold", 8192, "narrow-access", "divides by 16, but Triton was not told"),
         ("strided", 1, "narrow-access", "stride of the contiguous axis, make it a tl.constexpr"),
-        ("rows", 1000, "narrow-access", "make it a tl.constexpr if it divides by 8"),
-        ("short_groups", 8, "narrow-access", "tl.constexpr if it divides by 4"),
-        ("ragged", 1024, "narrow-access", "round it up"),
-        ("rows", 1001, "narrow-access", "Pad the rows"),
+        ("rows", 1000, "narrow-access", "Pass 1,000 as a tl.constexpr"),
+        ("short_groups", 8, "narrow-access", "Pass 8 as a tl.constexpr"),
+        ("ragged", 1024, "narrow-access", "round the bound up"),
+        ("middle_axis", 1024, "narrow-access", "index along y is always 0"),
+        ("listed_tensor", 1024, "narrow-access", "tl.multiple_of(pointer, 16)"),
+        ("diagonal", 1024, "uncoalesced-access", "No other order of the accesses helps"),
+        ("rows", 1001, "narrow-access", "so that 1,001 becomes a multiple of 16"),
         ("sliced", 1024, "uncoalesced-access", "offset is that of a slice"),
         ("small_tile", 1024, "narrow-access", "fewer warps or a larger block"),
-        ("columns", 1024, "uncoalesced-access", "second axis of the tile"),
         ("while_dot", 1024, "loads-not-pipelined", "write it as a for loop"),
     ],
 )
@@ -76,6 +78,7 @@ def test_a_wait_that_the_source_may_need(kernel, types, words, found):
         ("reflected", HALVES, "narrow-access"),
         ("reversing", HALVES, "narrow-access"),
         ("columns", HALVES, "narrow-access"),
+        ("packed_rows", HALVES, "narrow-access"),
         ("chosen_column", HALVES, "narrow-access"),
         ("narrowing", ("float16", "int8"), "uncoalesced-access"),
         ("low_halves", ("int64", "int32"), "uncoalesced-access"),
@@ -86,6 +89,28 @@ def test_a_wait_that_the_source_may_need(kernel, types, words, found):
 )
 def test_what_the_source_cannot_change_gets_no_advice(kernel, types, rule, found):
     assert found(kernel, rule, types=types) == []
+
+
+@pytest.mark.parametrize(
+    ("kernel", "n", "words"),
+    [("odd_length", 1001 * 1024 - 3, "with no mask"), ("lower_triangle", 1024, "round the bound")],
+)
+def test_a_bound_that_padding_the_rows_would_not_mend(kernel, n, words, found):
+    (finding,) = found(kernel, "narrow-access", n, blocks=1001)
+    assert words in finding.fix
+    assert "Pad" not in finding.fix
+    assert found(kernel, "narrow-access", n, mended=True, blocks=1001) == []
+
+
+def test_a_second_axis_is_offered_only_if_other_blocks_take_the_columns_between(found):
+    assert "second axis" in found("columns", "uncoalesced-access", blocks=1024)[0].fix
+    assert "No other order" in found("columns", "uncoalesced-access", blocks=4)[0].fix
+    assert found("columns", "uncoalesced-access", mended=True, blocks=32) == []
+
+
+def test_an_offset_is_not_told_to_be_padded(found):
+    assert "Pass 1,000 as" in found("past_length", "narrow-access", 1000)[0].fix
+    assert found("past_length", "narrow-access", 1001) == []
 
 
 def test_operands_that_were_16_bits_wide_lose_nothing_to_tf32(found):

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from asmscope.analysis.kernel.work import GLOBAL_ACCESS, global_bytes
 from asmscope.analysis.rules.evidence.code import Code, Evidence
@@ -19,7 +19,6 @@ Narrowness = Literal["adjacent", "tile", "single", "busy"]  # "busy": beside muc
 WIDEST = 16
 _FEWEST_TO_JOIN = 4
 _STREAMING = 24  # instructions for each access, in a kernel that does little else
-_BENDING = ("div", "rem", "abs", "min", "max")
 ACCESS_NOUNS = {
     "async-copy": "copies",
     "global-load": "loads",
@@ -106,7 +105,7 @@ def _adjacent(group: Group) -> list[int]:
     return sorted(joined)
 
 
-def _as_written(kernel: Evidence, group: Group) -> int | None:
+def as_written(kernel: Evidence, group: Group) -> int | None:
     """The PTX of the group's first access."""
     index, lines = group.indices[0], kernel.subject.line_map
     if group.code.isa == "ptx":
@@ -114,7 +113,7 @@ def _as_written(kernel: Evidence, group: Group) -> int | None:
     return lines.origin(index) if lines.does_its_job(index) else None
 
 
-def _arguments_read(kernel: Evidence, indices: Iterable[int]) -> Iterator[tuple[str, Argument]]:
+def arguments_read(kernel: Evidence, indices: Iterable[int]) -> Iterator[tuple[str, Argument]]:
     """By these PTX instructions, each with its parameter's name."""
     code, ptx, launch = kernel.ptx, kernel.subject.ptx, kernel.subject.launch
     visible = [x.name for x in ptx.parameters if "hidden" not in x.attributes] if ptx else []
@@ -127,55 +126,28 @@ def _arguments_read(kernel: Evidence, indices: Iterable[int]) -> Iterator[tuple[
 
 def pointer_of(kernel: Evidence, group: Group) -> tuple[str, str | None] | None:
     """The parameter that global accesses go through, and its tensor, if there is one choice."""
-    index = _as_written(kernel, group) if group.size else None
+    index = as_written(kernel, group) if group.size else None
     if index is None or not (address := address_of(kernel.ptx[index])):
         return None
-    read = _arguments_read(kernel, kernel.ptx.values.ancestors(index, address))
+    read = arguments_read(kernel, kernel.ptx.values.ancestors(index, address))
     found = {(name, each.tensor) for name, each in read if isinstance(each, Buffer)}
     return found.pop() if len(found) == 1 else None
 
 
-class IndexInputs(NamedTuple):
-    """What goes into the address and the mask of an access."""
-
-    arguments: set[int]
-    loaded: bool
-    computed: bool  # each thread divides, clamps or folds its own index
-    held: int | None  # a thread's bytes of its tile, before ptxas unrolls any loop
-
-
-def index_inputs(kernel: Evidence, group: Group) -> IndexInputs | None:
-    """None without the PTX or the launch."""
-    index = _as_written(kernel, group)
-    if index is None or not kernel.subject.launch:
+def held_of(kernel: Evidence, group: Group) -> int | None:
+    """A thread's bytes of the group's tile, before ptxas unrolls any loop."""
+    index = as_written(kernel, group)
+    if index is None or not kernel.ptx[index].source:
         return None
     code = kernel.ptx
-    access, block = code[index], code.flow.graph.block_of(index)
-    masks = access.operands[3:] if group.noun == "copies" else ()
-    uses = [(index, each) for each in (address_of(access), access.guard, *masks) if each]
-    before = code.flow.graph.predecessors[block.number]
-    if len(before) == 1:  # a mask may be a branch round it
-        last = code.flow.graph.blocks[before[0]].indices[-1]
-        uses += [(last, guard)] if (guard := code[last].guard) else []
-    made = {i for at, operand in uses for i in code.values.ancestors(at, operand)}
-    # What splits a block's number into several is neither a stride nor a bound.
-    direct = {i for at, operand in uses for i in code.values.ancestors(at, operand, ("div", "rem"))}
-    bent = (i for i in made if code[i].mnemonic in _BENDING or code[i].opcode.startswith("mul.hi"))
     tiles = groupby(code.of_class(*GLOBAL_ACCESS), lambda i: (code[i].source, code[i].opcode))
     tile = next((each for _, alike in tiles if index in (each := list(alike))), [])
-    computed = any(code.values.varies(i, x) & Varies.THREAD for i in bent for x in code[i].sources)
-    arguments = _arguments_read(kernel, made if computed else direct)
-    return IndexInputs(
-        {each for _, each in arguments if isinstance(each, int)},
-        any("global-load" in code[i].classes for i in made),
-        computed,
-        len(tile) * (group.size or 0) if access.source else None,
-    )
+    return len(tile) * (group.size or 0)
 
 
 def is_trimmed(kernel: Evidence, group: Group) -> bool:
     """Whether ptxas left out the bytes of an access that are never used."""
-    index = _as_written(kernel, group)
+    index = as_written(kernel, group)
     return index is not None and (kernel.ptx[index].effects.lane_bytes or 0) > (group.size or 0)
 
 

@@ -114,6 +114,11 @@ class Footprint:
         return float(self._touched()[1].sum() / self._block_runs[1].sum())
 
     @property
+    def span(self) -> int:
+        """From the lowest address of any block to the highest."""
+        return int(np.ptp(self._touched()[0] % (1 << _BLOCK_BIT)))
+
+    @property
     def takers(self) -> float:
         """The share of the busiest block's threads that take part."""
         return float((self.addresses != _IDLE).any(axis=0).mean(axis=-1).max())
@@ -212,6 +217,14 @@ class Footprints:
         """A number for the allocation that a global access falls in."""
         passes = self._seen.get((index, False))
         return int(passes[0].max()) % (1 << _BLOCK_BIT) // BUFFER_SPACING if passes else None
+
+    def feeds(self, store: int, load: int) -> bool:
+        """Whether a thread was seen to load what it had stored."""
+        both = self.of([store, load])
+        if not both or len(both.sizes) < 2:
+            return False
+        (written, read), (wide, long) = both.addresses, both.sizes
+        return bool(((written != _IDLE) & (read < written + wide) & (written < read + long)).any())
 
     def of(self, indices: Iterable[int], shared: bool = False) -> Footprint | None:
         """None if no block came to them, or data decides their addresses."""
