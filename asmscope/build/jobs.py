@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from math import prod
 from pathlib import Path
 
@@ -101,8 +101,7 @@ def compile_all(jobs: Sequence[Job], progress: Progress) -> list[Message | Asmsc
         if not missing:
             return [_outcome(job, known[key]) for job, key in wanted]
         work = {key: (job.compiler, job.message()) for key, job in missing.items()}
-        progress("compiling", 0, len(work))
-        with closing(run_all(work)) as replies:
+        with closing(run_all(work, partial(progress, "compiling", 0, len(work)))) as replies:
             for done, (key, reply) in enumerate(replies, 1):
                 job = missing[key]
                 known[key] = reply = {**reply, "for": job.exact_key}

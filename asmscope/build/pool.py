@@ -6,7 +6,7 @@ import signal
 import subprocess
 import time
 from collections import Counter, deque
-from collections.abc import Generator, Mapping
+from collections.abc import Callable, Generator, Mapping
 from contextlib import ExitStack, suppress
 from multiprocessing.connection import wait
 from typing import Any
@@ -108,11 +108,11 @@ class _Worker:
 
 
 def run_all(
-    jobs: Mapping[str, tuple[Compiler, Message]],
+    jobs: Mapping[str, tuple[Compiler, Message]], under_way: Callable[[], object] = bool
 ) -> Generator[tuple[str, Message], None, None]:
     """Each job's key and reply, as they come. A crash or a timeout costs only its own job.
 
-    Close the iterator to stop the workers.
+    `under_way` is called once the first jobs are out. Close the iterator to stop the workers.
     """
     seconds, cores = compile_timeout(), len(os.sched_getaffinity(0))
     waiting: dict[_Task, deque[str]] = {}
@@ -131,6 +131,8 @@ def run_all(
                 worker = _Worker(task)
                 started.callback(worker.close)
                 feed(worker)
+            under_way()
+            under_way = bool
             for worker, reply in _replies(busy, seconds):
                 key = worker.key
                 busy.remove(worker)

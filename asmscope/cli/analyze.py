@@ -1,3 +1,4 @@
+from importlib import import_module
 from typing import Annotated
 
 import typer
@@ -27,13 +28,18 @@ def command(
     or `role mma`; or a window's form, a finding's severity and loop, or a timing's shape and GPU.
     A finding's value is its weight.
     """
+    from asmscope.workflows.analyze import analyze
+
+    def load_report() -> None:
+        import_module("asmscope.report.views.analyze")
+        import_module("asmscope.report.terminal")
+
+    with progress_bar() as progress:
+        result, found = analyze(inputs, selection, start, end, progress, load_report)
     from asmscope.analysis.analyze import COLUMNS
     from asmscope.report.csv import to_csv
     from asmscope.report.views.analyze import document
-    from asmscope.workflows.analyze import analyze
 
-    with progress_bar() as progress:
-        result, found = analyze(inputs, selection, start, end, progress)
     if html:
         from asmscope.workflows.page_data import of_analysis
 

@@ -1,5 +1,6 @@
 """Builds the command line from its commands, and turns errors into one line each."""
 
+import atexit
 import gc
 import importlib
 import io
@@ -50,6 +51,7 @@ def _options(
 
 def run(arguments: list[str] | None) -> None:
     gc.set_threshold(20_000)  # commands build large structures and keep them to the end
+    atexit.register(gc.freeze)  # and the last collection need not look through them
     _open_closed_streams()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Windows redirects in its code page

@@ -6,8 +6,6 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from asmscope.core.arch import arch_number
 from asmscope.core.gpus import Gpu, require_gpu
 
@@ -70,6 +68,8 @@ class Hardware:
         """The card slows its clock as soon as the tensor cores run."""
         if tensor_load < 0.01:
             return self.mhz
+        import numpy as np  # a workload may ask for figures, and must load quickly
+
         loads, clocks = zip(*self.tensor_mhz, strict=True)
         return float(np.interp(tensor_load, loads, clocks))
 

@@ -2,9 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from copy import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
+from operator import attrgetter
 from typing import Any
 
 from asmscope.flow.cfg.loops import Loop
@@ -81,6 +81,7 @@ class Action:
         return [name for each in operands for name in names_in(each)]
 
 
+_FIELDS = attrgetter(*(each.name for each in fields(Action)))  # far quicker than `copy`
 # Gives an action its probe. It may also replace the step.
 Prepare = Callable[[Action, Flow], None]
 
@@ -385,7 +386,7 @@ class Program:
     def _decode(self, flow: Flow) -> Routine:
         routes, plain = _decoded(flow)
         routine = self.routines[flow.function.name] = Routine(flow.function, routes)
-        self._actions[flow.function.name] = actions = list(map(copy, plain))
+        self._actions[flow.function.name] = actions = [Action(*_FIELDS(each)) for each in plain]
         for action in actions:
             if action.call:
                 action.step = self._call_step(action.instruction, action.call)

@@ -36,9 +36,10 @@ Attempt = Callable[[ClusterCheck, Collection[Instruction]], Findings]
 
 
 class Needs:
-    """`base` is what was found with nothing deleted."""
+    """`base` is what was found with nothing deleted. Without `jointly`, none is `removable`."""
 
-    def __init__(self, base: Findings, attempt: Attempt, most_moments: int) -> None:
+    def __init__(self, base: Findings, attempt: Attempt, most_moments: int, jointly: bool) -> None:
+        self._jointly = jointly
         self._base, self._attempt, self._most_moments = base, attempt, most_moments
         self._answers: dict[Instruction, Need] = {}
         self._alone: set[Instruction] = set()  # those that cannot go with the others
@@ -71,7 +72,7 @@ class Needs:
 
     def _can_join(self, instruction: Instruction) -> bool:
         passive = instruction.effects.sync in _PASSIVE and instruction not in self._alone
-        return passive and self._answer(instruction) is _NEEDLESS
+        return self._jointly and passive and self._answer(instruction) is _NEEDLESS
 
     def _try(
         self, cluster: ClusterCheck, instruction: Instruction, together: set[Instruction]

@@ -35,6 +35,7 @@ from asmscope.verify import wraps
 from asmscope.verify.hazards import Findings, Hazard, Kind, Party
 
 _EFFORT = 40_000_000  # array elements, so that a result is the same on every machine
+_FEW_THREADS = 1 << 15  # running them all costs about twice what a first sample would
 _REACH = 1 << 36  # an address this far before an argument's buffer is still counted as its own
 _ANY_ADDRESS = np.iinfo(np.int64).max
 
@@ -88,7 +89,8 @@ class Survey:
         runner = Runner(
             program, self.start, limit, observer=lambda *each: _Checker(self, findings, *each)
         )
-        sample = by_position(launch.grid, 1)
+        small = launch.blocks * launch.threads <= _FEW_THREADS
+        sample = by_position(launch.grid, launch.blocks if small else 1)
         done = runner.run(sample)
         effort = done.effort + len(sample.blocks) * launch.threads * done.steps // 8
         more = min(launch.blocks, _EFFORT * len(sample.blocks) // max(effort, 1))

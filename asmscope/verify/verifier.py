@@ -100,13 +100,16 @@ class Verifier:
             self.findings.note("tcgen05-without-fence", mmas[0])
 
     def needs(
-        self, instructions: Sequence[Instruction], most_moments: int = MOST_MOMENTS
+        self,
+        instructions: Sequence[Instruction],
+        most_moments: int = MOST_MOMENTS,
+        jointly: bool = True,
     ) -> list[Need]:
         def attempt(cluster: ClusterCheck, without: Collection[Instruction]) -> Findings:
             self._check(cluster, findings := Findings(), without)
             return findings
 
-        asked = Needs(self.findings, attempt, most_moments)
+        asked = Needs(self.findings, attempt, most_moments, jointly)
         needs = asked.of(instructions, self._short, not self.kinds_left)
         return [each if self._short == self.clusters else _without_passes(each) for each in needs]
 

@@ -29,11 +29,12 @@ def each_apart(
     failures: list[str],
     parallel: bool = False,
     started: Callable[[int], None] = lambda done: None,
+    spare: Callable[[], object] = bool,
 ) -> dict[_Item, _Result]:
     """Adds a line to `failures` for each item that fails. Raises InputError if all do.
 
     If `parallel`, only the result of `work` is sure to come back. `started` is told how many are
-    done, each time another is waited for.
+    done, each time another is waited for. `spare` is for work that can use a core left idle.
     """
     items, results, errors = list(items), dict[_Item, _Result](), list[InputError]()
 
@@ -47,7 +48,7 @@ def each_apart(
                 raise
             return InputError(f"{label(items[at])}: asmscope failed on this code: {fault!r}")
 
-    with closing(in_parallel(attempt, len(items), parallel)) as outcomes:
+    with closing(in_parallel(attempt, len(items), parallel, spare)) as outcomes:
         for done, item in enumerate(items):
             started(done)
             if isinstance(outcome := next(outcomes), InputError):

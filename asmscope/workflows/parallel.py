@@ -3,6 +3,7 @@
 import gc
 import os
 import sys
+from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -52,20 +53,28 @@ def forking_allowed() -> Iterator[None]:
 
 
 def in_parallel(
-    work: Callable[[int], _Result], count: int, wanted: bool
+    work: Callable[[int], _Result], count: int, wanted: bool, spare: Callable[[], object] = bool
 ) -> Generator[_Result, None, None]:
-    """The result for each number below `count`, in order. All else that `work` does may be lost."""
+    """The result for each number below `count`, in order. All else that `work` does may be lost.
+
+    `spare` is called here once a worker has finished something, if there are workers.
+    """
     workers = min(most_workers(), count) if wanted and _may_fork.get() and not _inherited else 1
     if workers < 2:
         yield from map(work, range(count))
         return
+    from concurrent.futures import FIRST_COMPLETED, wait
     from multiprocessing import get_context
 
     _inherited.append(work)
     gc.freeze()  # else each worker's collections would copy the memory that it shares
     try:
         with worker_pool(workers, get_context("fork")) as pool:
-            yield from pool.map(_do_inherited, range(count))
+            pending = deque(pool.submit(_do_inherited, number) for number in range(count))
+            wait(pending, return_when=FIRST_COMPLETED)
+            spare()
+            while pending:
+                yield pending.popleft().result()
     finally:
         _inherited.clear()
         gc.unfreeze()

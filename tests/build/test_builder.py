@@ -47,9 +47,9 @@ def compiled(monkeypatch, empty_cache):
     """Gathers the request of every compilation."""
     requests, run_all = [], jobs.run_all
 
-    def watched(work):
+    def watched(work, *rest):
         requests.extend(request for _, request in work.values())
-        return run_all(work)
+        return run_all(work, *rest)
 
     monkeypatch.setattr(jobs, "run_all", watched)
     return requests

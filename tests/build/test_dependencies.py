@@ -153,9 +153,9 @@ class Folder:
         monkeypatch.setenv("PYTHONPATH", str(path / "site"))
         run_all = jobs.run_all
 
-        def counted(work):
+        def counted(work, *rest):
             self.compiled += len(work)
-            return run_all(work)
+            return run_all(work, *rest)
 
         monkeypatch.setattr(jobs, "run_all", counted)
 

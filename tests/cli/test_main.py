@@ -9,7 +9,7 @@ import sys
 import pytest
 from zoo import DUMPS
 
-from asmscope.workflows import analyze
+from asmscope.workflows import summaries
 
 GOOD = ".version 8.0\n.target sm_90\n.entry good() { ret; }\n"
 posix = pytest.mark.skipif(os.name != "posix", reason="needs a POSIX shell")
@@ -104,10 +104,10 @@ def test_a_file_past_a_limit_does_not_stop_its_folder(cli, tmp_path, command):
 
 
 def test_a_fault_in_one_kernels_analysis_does_not_stop_the_others(cli, tmp_path, monkeypatch):
-    summarise = analyze.cached_summary
+    summarise = summaries.cached_summary
     monkeypatch.delenv("ASMSCOPE_RAISE_RULE_ERRORS")
     monkeypatch.setattr(
-        analyze,
+        summaries,
         "cached_summary",
         lambda s, *more: summarise(s, *more) if s.name == "good" else 1 / 0,
     )

@@ -38,6 +38,9 @@ class Checked:
     def __init__(self, replayed: Replayed, most_kinds: int | None) -> None:
         self._replayed = replayed
         self._verifier = Verifier(replayed.flow, replayed.functions, replayed.tracer, most_kinds)
+        for each in self._verifier.clusters:
+            if 0 in each.trace.blocks:
+                replayed.first_trace = each.trace
         if any(each.has_wgmma for each in self._verifier.clusters):
             self._verifier.check_machine_code(replayed.machine_code_tracer())
         self.correctness = self._correctness()
@@ -65,13 +68,16 @@ class Checked:
         )
 
     def needs(
-        self, instructions: Sequence[Instruction] | None = None, most_moments: int = MOST_MOMENTS
+        self,
+        instructions: Sequence[Instruction] | None = None,
+        most_moments: int = MOST_MOMENTS,
+        jointly: bool = True,
     ) -> tuple[tuple[SyncOperation, ...], tuple[int, ...]]:
         """For these, or for all its sync: each one's need, and the lines that can go together."""
         asked = self._verifier.sync if instructions is None else instructions
         # Barriers in loops cost most, so they get the first claim to be removable.
         ranked = sorted(asked, key=lambda each: -self._replayed.depth_of(each))
-        needs = dict(zip(ranked, self._verifier.needs(ranked, most_moments), strict=True))
+        needs = dict(zip(ranked, self._verifier.needs(ranked, most_moments, jointly), strict=True))
         operations = []
         for each in asked:
             need, source = needs[each], self._replayed.source_of(each)
@@ -126,7 +132,7 @@ def with_needs(window: Window, subject: Subject) -> Window:
         return window
     indices = list(dict.fromkeys(each.index for each in window.flow))[:_MOST_IN_WINDOW]
     asked = [subject.ptx.instructions[each] for each in indices]
-    operations, _ = checked.needs(asked, _MOMENTS_FOR_A_WINDOW)
+    operations, _ = checked.needs(asked, _MOMENTS_FOR_A_WINDOW, jointly=False)
     # What only the manual asks for is not shown as spare.
     needed = {i: each.needed for i, each in zip(indices, operations, strict=True) if not each.note}
     flow = (each.model_copy(update={"needed": needed.get(each.index)}) for each in window.flow)

@@ -14,6 +14,7 @@ from asmscope.simulate.accesses import TENSOR_COLUMNS
 from asmscope.simulate.launch import STEP_LIMIT
 from asmscope.simulate.replay.driver import Replay
 from asmscope.simulate.replay.log import BarrierName, Log, Phase
+from asmscope.simulate.trace.events import Trace
 from asmscope.simulate.trace.footprints import TENSOR_LANES, Footprint
 from asmscope.simulate.trace.recorder import Tracer
 from asmscope.verify import hazards
@@ -67,11 +68,12 @@ class Replayed:
         self.subject, self.flow, self.functions = subject, flow, listing.functions
         registers = _starting_registers(subject)
         self.tracer = Tracer(flow, self.functions, launch, registers, step_limit, subject.cubin)
+        self.first_trace: Trace | None = None  # if a check has recorded it already
 
     @cached_property
     def log(self) -> Log:
         """Of the first block's cluster."""
-        return Replay(self.tracer.trace(0)).finish()
+        return Replay(self.first_trace or self.tracer.trace(0)).finish()
 
     def machine_code_tracer(self) -> Tracer | None:
         subject = self.subject

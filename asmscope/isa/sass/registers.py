@@ -130,13 +130,17 @@ def _names(operand: Operand, width: int, opcode: str) -> Iterator[str]:
             yield from _run(register, 1)
 
 
-def _run(register: Register, width: int) -> Iterator[str]:
-    bank = register.name.rstrip("0123456789")
-    if bank in ("R", "UR"):
-        first = int(register.name[len(bank) :])
-        yield from (f"{bank}{number}" for number in range(first, first + width))
-    elif not register.constant:
-        yield register.name
+def _run(register: Register, width: int) -> tuple[str, ...]:
+    return () if register.constant else _numbered(register.name, width)
+
+
+@lru_cache(maxsize=4096)
+def _numbered(name: str, width: int) -> tuple[str, ...]:
+    bank = name.rstrip("0123456789")
+    if bank not in ("R", "UR"):
+        return (name,)
+    first = int(name[len(bank) :])
+    return tuple(f"{bank}{number}" for number in range(first, first + width))
 
 
 @lru_cache(maxsize=4096)
