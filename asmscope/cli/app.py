@@ -6,6 +6,7 @@ import importlib
 import io
 import os
 import sys
+from collections.abc import Sequence
 
 import typer
 
@@ -19,7 +20,7 @@ from asmscope.workflows.parallel import forking_allowed
 EXIT_BAD_INPUT = 2
 
 
-def make_app() -> typer.Typer:
+def make_app(commands: Sequence[str] = COMMANDS) -> typer.Typer:
     app = typer.Typer(
         help="See what GPU compilers emitted, and why one kernel is slower than another.",
         add_completion=False,
@@ -28,7 +29,7 @@ def make_app() -> typer.Typer:
         rich_markup_mode=None,
     )
     app.callback()(_options)
-    for name in COMMANDS:
+    for name in commands:
         app.command(name)(expand_groups(importlib.import_module(f"asmscope.cli.{name}").command))
     return app
 
@@ -55,10 +56,12 @@ def run(arguments: list[str] | None) -> None:
     _open_closed_streams()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Windows redirects in its code page
+    first = sys.argv[1:2] if arguments is None else arguments[:1]
+    named = [each for each in first if each in COMMANDS]  # the others need not be loaded
     try:
         try:
             with sweeping_on_signals(), forking_allowed():
-                make_app()(arguments, prog_name="asmscope")
+                make_app(named or COMMANDS)(arguments, prog_name="asmscope")
         finally:
             _flush()
     except BrokenPipeError:

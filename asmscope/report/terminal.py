@@ -55,10 +55,14 @@ def _print_trimmed(console: Console, block: Printed) -> None:
     drawn = Padding(_fitted(block, console), (0, 0, 0, 2), expand=False)
     unwrapped = isinstance(block, Table) and block.line_per_row and not console.is_terminal
     options = console.options.update_width(_WIDEST_ROW) if unwrapped else None
-    for segments in console.render_lines(drawn, options, pad=False):
-        line = text.Text.assemble(*((part.text, part.style or "") for part in segments))
+    lines = [
+        text.Text.assemble(*((part.text, part.style or "") for part in segments))
+        for segments in console.render_lines(drawn, options, pad=False)
+    ]
+    for line in lines:
         line.rstrip()
-        console.print(line, soft_wrap=True)
+    if lines:
+        console.print(text.Text("\n").join(lines), soft_wrap=True)
 
 
 def _styled(cell: Cell) -> text.Text:

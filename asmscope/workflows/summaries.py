@@ -73,6 +73,7 @@ def summed_up(
         timed_elsewhere()
         for each in found if estimating else ():
             _ = each.launch  # cuTile's takes some reading, and the estimates' keys need it
+        Analysis.model_rebuild()
         spare()
 
     with _disassembling([] if parallel else new):
