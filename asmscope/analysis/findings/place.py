@@ -7,7 +7,7 @@ from asmscope.analysis.rules.evidence.code import Code, Evidence
 from asmscope.analysis.rules.rule import Hit
 from asmscope.isa.model import SourceLine
 
-_JOBS = {"multiply-add", "mma", "global-load", "global-store", "async-copy"}
+_JOBS = {"ieee-division", "multiply-add", "mma", "global-load", "global-store", "async-copy"}
 _REACH = 16  # lines from a product to the end of its loop
 
 

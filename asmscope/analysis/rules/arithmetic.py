@@ -20,8 +20,9 @@ _DIVISION_32_COST = 7  # with the reciprocal at hand; working that out takes abo
 _CONVERSION_COST = 8  # an SM converts 16 values a cycle, and issues for 128 lanes
 _WORTH_TELLING = 0.1  # of all that a warp runs
 _CONVERSION_FIXES = {
-    "small integers are widened to floats": "Plant each in the mantissa of a constant with a "
-    "byte permute, and subtract the constant; that is exact, and fp16 takes two at once.",
+    "small integers are widened to floats": "Put each into the low mantissa bits of a float "
+    "constant, and subtract the constant. That is exact in fp32, and for 8 bits also in fp16, "
+    "which takes two at once.",
     "floats are narrowed one at a time": "Convert two at once (__floats2half2_rn, "
     "__floats2bfloat162_rn).",
     "floats are rounded to integers": "Below 2^22, adding 1.5 * 2^23 rounds to nearest and leaves "

@@ -34,6 +34,8 @@ def _needless(kernel: Evidence, code: Code, barriers: Sequence[int]) -> list[int
     """Those that `verify` shows can all go. A tile compiler's are not the author's to delete."""
     if kernel.front_end.tiled or code.isa != "ptx" or not (barriers and kernel.simulated):
         return []
+    if kernel.subject.launch and kernel.subject.launch.warps == 1:
+        return []  # one warp never waits, and any larger block would need them
     from asmscope.analysis.sync.correctness import checked_of  # it imports numpy
 
     checked, asked = checked_of(kernel.subject), barriers[:_MOST_ASKED]

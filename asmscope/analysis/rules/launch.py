@@ -1,14 +1,16 @@
 """How well a launch fills the GPU: resident blocks, the grid, and the lanes of each warp."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from math import prod
 
 from asmscope.analysis.kernel.demand import AT_WORK, dynamic_shared_of, occupancy_of
 from asmscope.analysis.kernel.spills import spills_of
 from asmscope.analysis.rules.evidence.code import NO_LAUNCH, CannotCheckError, Code, Evidence
 from asmscope.analysis.rules.evidence.strides import picks_lanes, warps_are_rows
+from asmscope.analysis.rules.evidence.values import Varies
 from asmscope.analysis.rules.remedies import REGISTER_STEP, remedy
 from asmscope.analysis.rules.rule import Hit, Rule
 from asmscope.core.gpus import default_gpu
@@ -24,6 +26,13 @@ _LONG_WARP, _SHORT_WARP = 1000, 300  # instructions: a short kernel takes no mor
 _WASTED_LANES = 0.2  # of all that a warp runs
 _DEEPEST_TEST = 6
 _OWN_BLOCK = re.compile("%ctaid|%clusterid|SR_CTAID")
+_SCATTERING = ("rem", "div", "shr", "bfe")
+_FEW_HAVE_WORK = "Only some lanes of a warp have work here, and the others wait for them."
+_SHARE_THE_LOOP = (
+    "If the passes of the loop behind the branch are independent, or only add up a sum, share them "
+    "among all the lanes."
+)
+_PACK_THE_LANES = "Give this work to neighbouring threads, so that whole warps do it or skip it."
 _FOR_ONE_BLOCK = (
     "It never reads its block's index, so more blocks would only repeat the work. Rewrite it to "
     "share the work out, or merge it into the kernel before or after it."
@@ -108,7 +117,9 @@ def _small_grid(kernel: Evidence) -> Iterator[Hit]:
 
 def _divergence(kernel: Evidence) -> Iterator[Hit]:
     # In a tile program, every branch of the source is the whole block's.
-    if kernel.front_end.tiled or all(len(each) < 2 for each in kernel.code.flow.graph.successors):
+    if kernel.front_end.tiled or all(
+        len(each) < 2 for each in kernel.written.flow.graph.successors
+    ):
         return
     if not kernel.simulated and warps_are_rows(kernel):
         yield from _branches_on_lanes(kernel.code)
@@ -131,15 +142,17 @@ def _divergence(kernel: Evidence) -> Iterator[Hit]:
             unused = (row.executions - row.lanes / full) / kernel.warps
             idle[block] = unused * len(graph.blocks[block].indices)
     if branches and sum(idle.values()) >= _WASTED_LANES * code.work:
-        worst = graph.blocks[max(idle, key=idle.__getitem__)].start
-        branch = max((index for index in branches if index < worst), default=branches[0])
+        branch = max(branches, key=partial(_lanes_lost, code, idle))
         row = rows[branch]
         often = (
             f"{(row.divergent_branches or 0) / row.executions:.0%}" if row.executions else "some"
         )
         source = graph.block_of(branch)
-        sides = [code.runs(*_only_through(code, source.number, x)) for x in source.successors]
-        one_sided = min(sides) <= _WASTED_LANES * max(sides)
+        sides = [_only_through(code, source.number, x) for x in source.successors]
+        lighter, heavier = sorted(code.runs(*each) for each in (sides * 2)[:2])
+        one_sided = lighter <= _WASTED_LANES * heavier
+        serial = any(code.by_loop(x).keys() - {code.flow.work_loop_of(branch)} for x in sides)
+        fix = _SHARE_THE_LOOP if serial else _PACK_THE_LANES
         yield Hit(
             "the lanes of a warp take different paths",
             f"the branch splits {often} of the warps that reach it; "
@@ -147,17 +160,37 @@ def _divergence(kernel: Evidence) -> Iterator[Hit]:
             sum(idle.values()),
             code,
             [branch],
+            # As in a tree reduction or a wavefront, which have no more work to give.
+            faint=one_sided and not serial and _takes_first_threads(code, branch),
             whole_kernel=True,
-            cause="Only some lanes of a warp have work here, and the others wait for them."
-            if one_sided
-            else None,
-            fix="Share the work evenly among all lanes; or, if there is too little, give it to "
-            "neighbouring threads, so that whole warps skip it."
-            if one_sided
-            else None,
+            cause=_FEW_HAVE_WORK if one_sided else None,
+            fix=fix if one_sided else None,
         )
     elif doubts := [row.unknown for row in rows.values() if row.divergent_branches is None]:
         raise CannotCheckError(f"some branches depend on {doubts[0]}", partly=True)
+
+
+def _lanes_lost(code: Code, idle: Mapping[int, float], branch: int) -> float:
+    """Of the `idle` lanes in each block, those that were still at work before this branch."""
+    graph, runs = code.flow.graph, code.runs(branch)
+    source = graph.block_of(branch)
+    before = idle.get(source.number, 0) / (runs * len(source.indices)) if runs else 0
+    behind = [i for side in source.successors for i in _only_through(code, source.number, side)]
+    blocks = {graph.block_numbers[index] for index in behind}
+    return sum(idle.get(each, 0) for each in blocks) - before * code.runs(*behind)
+
+
+def _takes_first_threads(code: Code, branch: int) -> bool:
+    """Whether it only compares the thread's index, so that those that pass are neighbours."""
+    guard = code[branch].guard
+    made = code.values.ancestors(branch, guard) if guard else ()
+    tests = [
+        i for i in made if any(code.values.varies(i, x) & Varies.THREAD for x in code[i].sources)
+    ]
+    return not any(
+        picks_lanes(code, i) or code[i].mnemonic in _SCATTERING or "load" in code[i].classes
+        for i in tests
+    )
 
 
 def _branches_on_lanes(code: Code) -> Iterator[Hit]:
@@ -246,7 +279,8 @@ RULES = (
         check=_divergence,
         detects="Branches that split warps so that a fifth of all lanes are idle, in a simulation "
         "of the launch. Tile programs are left out, as is code that one lane runs to issue "
-        "TMA copies or MMAs. From the "
+        "TMA copies or MMAs, and a step that only the first threads take, as in a tree reduction. "
+        "From the "
         "code alone, a branch on the lane's bits with much work on both sides is advice.",
         cause="A warp runs both sides of a branch in turn, each with some of its lanes off.",
         fix="Branch on values that a whole warp shares, or give each warp work of one kind.",

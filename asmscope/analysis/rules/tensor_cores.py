@@ -25,6 +25,10 @@ _WIDENING = ("cvt.f32.f16", "cvt.f32.bf16")
 _MMA_LATENCY = 32
 _FEWEST_FMAS, _FEWEST_PASSES = 8, 3
 _FIRST_WITH_TENSOR_CORES = 70
+_BESIDE_A_SOFTMAX = (
+    "A softmax must work on the products, and ptxas usually allows that, so no fix is sure. Try "
+    "fp32 accumulators that start from zero, with masks and biases applied after the product."
+)
 _SERIALISED = re.compile(
     r"\((C75\d\d)\)[^\n]*?serialized due to ([^\n]*?) (?:in|for) (?:the )?function '(.*?)'"
 )
@@ -97,6 +101,8 @@ def _why_serialised(kernel: Evidence, told: str | None) -> tuple[str | None, str
     loops = written.by_loop(written.of_class("wgmma")).items()
     touched = [uses_accumulator(written, loop, mmas, moves=False) for loop, mmas in loops if loop]
     fix = kernel.front_end.remedies.get("left-alone") if touched and not any(touched) else None
+    if any(loop and written.within(loop, written.of_class("exp")) for loop, _ in loops):
+        fix = _BESIDE_A_SOFTMAX
     return cause if told else None, fix
 
 

@@ -11,7 +11,8 @@ from functools import lru_cache, partial
 from math import gcd
 
 from asmscope.analysis.kernel.work import GLOBAL_ACCESS
-from asmscope.analysis.rules.access_causes import NO_REMEDY, UNEXPLAINED, Causes, Why
+from asmscope.analysis.rules.access_causes import Causes
+from asmscope.analysis.rules.access_words import NO_REMEDY, UNEXPLAINED, Why
 from asmscope.analysis.rules.evidence.accesses import (
     ACCESS_NOUNS,
     WIDEST,

@@ -230,3 +230,17 @@ def past_length(x, y, n, N: tl.constexpr, MENDED: tl.constexpr):
 @triton.jit
 def diagonal(x, y, n, N: tl.constexpr, MENDED: tl.constexpr):
     tl.store(y + span(128), tl.load(x + span(128) * (1 if MENDED else n + 1)))
+
+
+@triton.jit
+def sliding(x, y, n, N: tl.constexpr, MENDED: tl.constexpr):
+    total = tl.zeros((1024,), tl.float16)
+    for start in range(1, n):
+        total += tl.load(x + start + span(1024))
+    tl.store(y + span(1024), total)
+
+
+@triton.jit
+def swizzled(x, y, n, N: tl.constexpr, MENDED: tl.constexpr):
+    at = span(256)
+    tl.store(y + at % 32 * 8 + at // 32 % 8 + at // 256 * 256, at.to(tl.float16))

@@ -152,3 +152,33 @@ KERNEL chained(const float* x, float* y, int n) {
   for (int step = 0; step < 8; ++step)
     y[(step + 1) * n] = y[MENDED ? step * 64 : (step + 16) * 64] * 3 + 1;
 }
+
+KERNEL colours(const float* x, float* y, int n) {
+  int at = Y * n + X;
+  if (MENDED) y[at] = x[at] * x[at + n * n] * x[at + 2 * n * n];
+  else y[at] = x[3 * at] * x[3 * at + 1] * x[3 * at + 2];
+}
+
+// Mended, the neighbours are whole vectors away, so that every row is aligned.
+KERNEL stencil(const float* x, float* y, int n) {
+  int at = Y * n + X + 4, apart = MENDED ? 4 : 1;
+  y[at] = x[at - apart] + x[at] + x[at + apart];
+}
+
+// Mended, the same few lanes are neighbours.
+KERNEL few_lanes(const float* x, float* y, int n) {
+  int thread = threadIdx.y * 32 + threadIdx.x;
+  if (MENDED ? threadIdx.x < 8 : threadIdx.x % 4 == 0) {
+    float value = x[thread];
+#pragma unroll
+    for (int step = 0; step < 64; ++step) value = value * value + 1;
+    y[thread] = value;
+  }
+}
+
+KERNEL one_thread_sums(const float* x, float* y, int n) {
+  float sum = 0;
+  if (MENDED) for (int at = threadIdx.x; at < 16 * n; at += 32) sum += x[at];
+  else if (threadIdx.x == 0) for (int at = 0; at < 16 * n; ++at) sum += x[at];
+  y[Y * n + X] = sum;
+}

@@ -41,6 +41,12 @@ def test_a_pipeline_that_starts_anew_on_each_pass(tmp_path):
     assert "loads-not-pipelined" not in mended
 
 
+def test_vectors_are_offered_only_for_rows_that_start_aligned(tmp_path):
+    shifted, aligned = (str([x.summary for x in each]) for each in both_forms("stencil", tmp_path))
+    assert "narrow loads" in aligned
+    assert "narrow loads" not in shifted
+
+
 @pytest.mark.parametrize(
     ("kernel", "rule", "cause", "fix"),
     [
@@ -51,6 +57,9 @@ def test_a_pipeline_that_starts_anew_on_each_pass(tmp_path):
         ("transposed", "uncoalesced-access", "256 bytes apart", "through shared memory"),
         ("sampled", "uncoalesced-access", "never those in between", "side by side"),
         ("chained", "aliased-loads", "cannot prove", "before the first store"),
+        ("colours", "uncoalesced-access", "record of 12 bytes", "array for each field"),
+        ("few_lanes", "divergence", "Only some lanes", "to neighbouring threads"),
+        ("one_thread_sums", "divergence", "Only some lanes", "share them among all"),
         ("copied_across", "uncoalesced-access", "apart in shared memory", "into registers"),
         ("fragments", "uncoalesced-access", "wmma decides", "through shared memory"),
         ("fragments", "bank-conflict", "rows of a wmma fragment", "Pad the tile"),

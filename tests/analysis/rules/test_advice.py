@@ -158,6 +158,13 @@ def test_serialised_mmas_get_the_fix_for_what_ptxas_said():
     assert "device_print" not in top.fix
 
 
+def test_ptxas_is_asked_again_where_its_log_was_not_kept():
+    kernel = example("mma-serialised").kernel
+    module = replace(kernel.module, build=replace(kernel.module.build, log=""))
+    top = findings_of(Subject.of(replace(kernel, module=module))).findings[0]
+    assert top.cause.startswith("ptxas blames")
+
+
 def test_descriptors_may_round_from_triton_3_7():
     rounds = FRONT_ENDS["triton"].may_round
     assert [rounds(each) for each in ("3.6.0", "3.7.0", "3.10.1", None)] == [0, 1, 1, 1]

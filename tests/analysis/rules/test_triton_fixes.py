@@ -78,6 +78,8 @@ def test_a_wait_that_the_source_may_need(kernel, types, words, found):
         ("reflected", HALVES, "narrow-access"),
         ("reversing", HALVES, "narrow-access"),
         ("columns", HALVES, "narrow-access"),
+        ("sliding", HALVES, "narrow-access"),
+        ("swizzled", HALVES, "narrow-access"),
         ("packed_rows", HALVES, "narrow-access"),
         ("chosen_column", HALVES, "narrow-access"),
         ("narrowing", ("float16", "int8"), "uncoalesced-access"),

@@ -156,9 +156,16 @@ def is_gather(code: Code, index: int) -> bool:
     return bool(address and code.values.varies(index, address) & Varies.DATA)
 
 
+def differs_by_thread(code: Code, index: int) -> bool:
+    address = address_of(code[index])
+    return bool(address and code.values.varies(index, address) & Varies.THREAD)
+
+
 def is_halo(kernel: Evidence, group: Group) -> bool:
     """Whether wider loads beside these read the same array, and may have fetched its sectors."""
     pointer = pointer_of(kernel, group) if group.noun == "loads" else None
-    loads = groups_of(group.code, group.code.of_class("global-load")) if pointer else ()
+    code = group.code
+    rows = (i for i in code.of_class("global-load") if differs_by_thread(code, i))
+    loads = groups_of(code, rows) if pointer else ()
     wider = (x for x in loads if x.loop is group.loop and (x.size or 0) > (group.size or WIDEST))
     return any(pointer_of(kernel, each) == pointer for each in wider)

@@ -19,6 +19,7 @@ Kind = Literal[
     "step",  # an argument that multiplies the lane's place in the row, with its value
     "pointer",
     "block",  # a block's index, with its axis
+    "counter",  # a loop's, with a constant step
     "loaded",
     "lane",  # the low bits of the thread's index, which run along the row
     "row",  # its higher bits
@@ -46,6 +47,7 @@ class Obstacles(NamedTuple):
     address: set[Term]
     mask: set[Term]
     through_loaded_pointer: bool
+    element_bytes: int
 
     def of_kind(self, *kinds: Kind) -> list[int]:
         return sorted({each.value for each in self.address | self.mask if each.kind in kinds})
@@ -69,15 +71,10 @@ def obstacles_of(kernel: Evidence, group: Group) -> Obstacles | None:
     tests = (terms.of(i, *code[i].sources[:2]) for i in made if code[i].mnemonic == "setp")
     # A test of the row's number is the same all along the row.
     bounds = _merged(each for each in tests if _LANE in each or _COMPUTED in each)
-    elements = WIDEST // _element_bytes(address, group.size)
-    return Obstacles(
-        set(_short_of(address, WIDEST)), set(_short_of(bounds, elements)), _POINTER not in address
-    )
-
-
-def _element_bytes(address: _Zeros, size: int) -> int:
-    """No term is scaled by less than that."""
-    return min([size, *(1 << zeros for zeros in address.values())])
+    # No term is scaled by less than an element.
+    element = min([group.size, *(1 << zeros for zeros in address.values())])
+    short = _short_of(address, WIDEST), _short_of(bounds, WIDEST // element)
+    return Obstacles(set(short[0]), set(short[1]), _POINTER not in address, element)
 
 
 def _short_of(terms: _Zeros, multiple: int) -> Iterator[Term]:
@@ -145,6 +142,11 @@ class _Terms:
             self._depth -= 1
         return self._made[index]
 
+    def _is_counter(self, index: int) -> bool:
+        code = self._code
+        made = (i for each in code[index].sources for i in code.values.ancestors(index, each))
+        return code.flow.work_loop_of(index) is not None and index in made
+
     def _work_out(self, index: int, each: Instruction) -> _Zeros:
         for _, value in arguments_read(self._kernel, [index]):
             if isinstance(value, int):
@@ -171,6 +173,8 @@ class _Terms:
             bits = int(constant.value)
             terms = {_ROW if x == _LANE and n < bits else x: n for x, n in terms.items()}
             return _shifted(terms, -bits)
+        if name == "add" and constant and self._is_counter(index):
+            return _merged([terms, {Term("counter"): _low_zeros(constant)}])
         if name in _SUMS or name == "shfl":
             return terms
         if _LANE in terms or _COMPUTED in terms:

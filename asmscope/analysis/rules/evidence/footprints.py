@@ -27,7 +27,7 @@ from asmscope.simulate.traffic import LINE_BYTES
 
 Addresses = NDArray[np.int64]  # by block and thread; _IDLE where there is none
 
-_IDLE = -1
+_IDLE, _NOWHERE = -1, 1 << 62
 _PASSES = 2  # of each access
 _STEP_LIMIT = 500_000
 _BLOCKS, _SCATTER = 7, 2654435761  # a prime, so that the blocks differ on every axis
@@ -102,6 +102,12 @@ class Footprint:
     def own(self) -> int:
         """The adjacent bytes that one thread takes."""
         return _commonest(self._own_runs)
+
+    @property
+    def own_alignment(self) -> int:
+        """What each thread's lowest address divides by, up to 16."""
+        lowest = np.where(self.addresses == _IDLE, _NOWHERE, self.addresses).min(axis=0)
+        return int(np.gcd.reduce(lowest, axis=None, initial=WIDEST))
 
     @property
     def held(self) -> int:
