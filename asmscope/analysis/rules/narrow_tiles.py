@@ -33,7 +33,7 @@ def why_narrow(
     whys = [small] * (held == group.size if held else narrow == "single")
     if (found := obstacles_of(kernel, group)) is None:
         return small if whys else UNEXPLAINED
-    if 1 in found.of_kind("step", "argument") and "unit-stride" in own.remedies:
+    if 1 in found.of_kind("step", *GIVEN) and "unit-stride" in own.remedies:
         return _together([why_named(kernel, "unit-stride"), *whys])
     if found.of_kind("computed"):
         runs_on = tile and tile.row_alignment == WIDEST and tile.x_step == tile.own
