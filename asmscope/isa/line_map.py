@@ -70,6 +70,11 @@ class LineMap:
             return fuller
         return fuller if own and fuller and fuller.innermost.line == own.innermost.line else own
 
+    def is_made_up(self, sass_index: int) -> bool:
+        """Whether its PTX belongs to no line. The SASS then repeats the last line that it had."""
+        origin = self.origin(sass_index) if self._ptx_has_locations else None
+        return origin is not None and self._written[origin].location is None
+
     @cached_property
     def _ptx_has_locations(self) -> bool:
         return any(each.location for each in self._written)

@@ -5,22 +5,29 @@ import re
 from asmscope.analysis.findings.finding import Place
 from asmscope.analysis.rules.evidence.code import Code, Evidence
 from asmscope.analysis.rules.rule import Hit
-from asmscope.isa.model import SourceLine
+from asmscope.isa.model import Location, SourceLine
 
 _JOBS = {"ieee-division", "multiply-add", "mma", "global-load", "global-store", "async-copy"}
+_NEXT_LINES = 6
+_COMMENT = re.compile(r"#.*|(^|[;{}])\s*//.*")  # in Python, // divides
 _REACH = 16  # lines from a product to the end of its loop
 
 
 def place_of(hit: Hit, kernel: Evidence) -> Place:
     if hit.code is None:
         return Place()
-    index, subject = hit.code.hottest(hit.indices), kernel.subject
-    loop, lines = hit.code.flow.work_loop_of(index), subject.line_map
-    if hit.code.isa == "ptx":
+    subject, lines, in_ptx = kernel.subject, kernel.subject.line_map, hit.code.isa == "ptx"
+    placed = [
+        i for i in hit.indices if (lines.ptx_location(i) if in_ptx else not lines.is_made_up(i))
+    ]
+    index = hit.code.hottest(placed or hit.indices)
+    loop = hit.code.flow.work_loop_of(index)
+    if in_ptx:
         ptx_index: int | None = index
         sass_index, location = next(iter(lines.made_from(index)), None), lines.ptx_location(index)
     else:
         ptx_index, sass_index, location = lines.origin(index), index, lines.sass_location(index)
+        location = location if placed else _next_spelt(kernel, location, hit.spelt)
         if (true := _same_job(kernel, index)) is not None and kernel.ptx[true].location:
             ptx_index, location = true, lines.ptx_location(true)
     source, ptx, sass = location and location.own, subject.ptx, subject.sass
@@ -36,6 +43,17 @@ def place_of(hit: Hit, kernel: Evidence) -> Place:
         isa=hit.code.isa,
         indices=tuple(sorted(hit.indices)),
     )
+
+
+def _next_spelt(kernel: Evidence, last: Location | None, spelt: str | None) -> Location | None:
+    """For code with no line: the first that could have made it, from the `last` known one on."""
+    text = kernel.subject.kernel.module.sources.get(last.own.file) if last else None
+    if not (last and text and spelt):
+        return None
+    file, first = last.own
+    near = enumerate(text.split("\n")[first - 1 : first - 1 + _NEXT_LINES], first)
+    found = (SourceLine(file, n) for n, line in near if re.search(spelt, _COMMENT.sub("", line)))
+    return next((Location(each, each) for each in found), None)
 
 
 def _same_job(kernel: Evidence, index: int) -> int | None:

@@ -23,7 +23,7 @@ from asmscope.core.grouping import group_by
 if TYPE_CHECKING:
     from asmscope.analysis.rules.evidence.footprints import Footprint, Footprints
 
-_SECTOR, _LINE = 32, 128
+_SECTOR, _LARGEST_RECORD, _LINE = 32, 64, 128
 _FEW_THREADS = 1 / 4
 _SPAN_SEEN = 2 / 3  # of all that a launch covers, by the sampled blocks
 
@@ -91,7 +91,9 @@ class Causes:
     def of_global(self, group: Group, narrow: Narrowness | None, scattered: bool) -> Why:
         found = self._tile_and_array(group)
         if scattered and found and self._is_sparse(group, found[1]):
-            return self._why("sparse", bytes=found[1].row)
+            row, step = found[1].row, found[1].x_step
+            is_record = row < step <= _LARGEST_RECORD
+            return self._why("fields", bytes=step) if is_record else self._why("sparse", bytes=row)
         if self._kernel.front_end.tiled:
             return self._in_a_tile(group, narrow, scattered, found)
         if scattered and self._is_fragment(group):
@@ -159,7 +161,7 @@ class Causes:
             return self._why("records", bytes=array.own)
         if tile.row < _SECTOR <= array.row:  # the edge of a tile, or one field of a record
             return self._why("picked", bytes=tile.row) if 0 < tile.x_step <= _SECTOR else NO_REMEDY
-        if array.row < step <= _LINE // 2:
+        if array.row < step <= _LARGEST_RECORD:
             return self._why("fields", bytes=step)
         only_moves = along_x and not self._code.of_class("shared-store", "shuffle", "mma")
         if only_moves and step >= _SECTOR and not self._code.of_class("multiply-add"):
@@ -177,7 +179,7 @@ class Causes:
             return NO_REMEDY
         tile, array = found or (None, None)
         if tile and array and scattered and tile.row < _SECTOR:
-            return self._why("picked" if array.row >= _SECTOR else "short-rows", bytes=tile.row)
+            return self._why("picked" if array.row > tile.row else "short-rows", bytes=tile.row)
         if tile and scattered and group.size != WIDEST and tile.own <= tile.sizes.max():
             return NO_REMEDY  # a mask thins the lanes out, or the tile is laid out for another use
         if group.size == WIDEST:  # the cache serves the other half of each sector

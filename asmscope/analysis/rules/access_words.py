@@ -67,11 +67,11 @@ _WORDS = {
     ),
     "sparse": (
         "The launch uses {bytes} adjacent bytes at a time, and never those in between.",
-        "No other order of the accesses helps. Only keeping these elements side by side does, in "
-        "an array of their own, if the code that shares them can do that.",
+        "None in this kernel: no other order of the accesses would fill the sectors. Only another "
+        "layout of the data would.",
     ),
     "picked": (
-        "Each access picks {bytes} adjacent bytes at a time from rows that the block takes whole.",
+        "Each access picks {bytes} adjacent bytes at a time from longer rows that the block takes.",
         "If the pattern allows, access the rows once, as a dense tile, and split or join the "
         "elements in registers. Or store the array so that the picked elements are adjacent.",
     ),
@@ -137,6 +137,7 @@ class Why(NamedTuple):
     fix: str | None = None
     idle: bool = False  # the source has no way to do better
     widens: bool = True  # the elements lie side by side, so the accesses could be wider
+    needed: bool = False  # the algorithm is likely to need this pattern
 
 
 UNEXPLAINED, NO_REMEDY = Why(), Why(idle=True)
@@ -148,4 +149,9 @@ def why_named(kernel: Evidence, name: str, **figures: object) -> Why:
     # The words above for threads are those of CUDA C++, and another language's come first.
     fix = own.remedies.get(name, fix if own.tiled or "narrow-access" not in own.fixes else "")
     apart = name in ("short-rows", "sparse", "picked", "records", "fields")
-    return Why(cause.format(**figures), fix.format(**figures) or None, widens=not apart)
+    return Why(
+        cause.format(**figures),
+        fix.format(**figures) or None,
+        widens=not apart,
+        needed=name == "sparse",
+    )

@@ -13,7 +13,7 @@ from asmscope.isa.model import Instruction, Register
 from asmscope.isa.sass import families
 
 _FP64_COST, _DIVISION_64_COST, _IEEE_COST = 4, 70, 8
-_DIVIDES = re.compile("/|div|rcp|recip", re.IGNORECASE)
+_DIVIDES = re.compile("(?i)[/%]|div|rcp|recip")
 _DIVIDES_64 = ("div.s64", "div.u64", "rem.s64", "rem.u64")
 _DIVIDES_32 = ("div.s32", "div.u32", "rem.s32", "rem.u32")
 _DIVISION_32_COST = 7  # with the reciprocal at hand; working that out takes about a dozen more
@@ -83,6 +83,7 @@ def _division_64(kernel: Evidence) -> Iterator[Hit]:
             code,
             indices,
             advice=loop is None and len(indices) == 1 and (may_be_cheap or unsure),
+            spelt=_DIVIDES.pattern,
             latent=len(indices) > 1 or bool(code[indices[0]].source),
         )
 
@@ -103,6 +104,7 @@ def _ieee_division(kernel: Evidence) -> Iterator[Hit]:
             weight := _IEEE_COST * code.runs(*indices),
             code,
             indices,
+            spelt=_DIVIDES.pattern,
             faint=kernel.simulated and weight < _WORTH_TELLING / 2 * code.work,
         )
 

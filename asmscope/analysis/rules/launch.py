@@ -23,7 +23,7 @@ _WORTH_GAINING, _STEEP = 4 / 3, 2  # times the resident blocks
 _AMPLE_PERCENT = 50
 _ENOUGH_BLOCKS, _HALF_IDLE = 0.75, 0.5  # of the SMs
 _LONG_WARP, _SHORT_WARP = 1000, 300  # instructions: a short kernel takes no more than its launch
-_WASTED_LANES = 0.2  # of all that a warp runs
+_WASTED_LANES, _MOSTLY_IDLE = 0.2, 0.75  # of all that a warp runs
 _DEEPEST_TEST = 6
 _OWN_BLOCK = re.compile("%ctaid|%clusterid|SR_CTAID")
 _SCATTERING = ("rem", "div", "shr", "bfe")
@@ -151,7 +151,9 @@ def _divergence(kernel: Evidence) -> Iterator[Hit]:
         sides = [_only_through(code, source.number, x) for x in source.successors]
         lighter, heavier = sorted(code.runs(*each) for each in (sides * 2)[:2])
         one_sided = lighter <= _WASTED_LANES * heavier
-        serial = any(code.by_loop(x).keys() - {code.flow.work_loop_of(branch)} for x in sides)
+        serial = sum(idle.values()) >= _MOSTLY_IDLE * code.work and any(
+            code.by_loop(x).keys() - {code.flow.work_loop_of(branch)} for x in sides
+        )
         fix = _SHARE_THE_LOOP if serial else _PACK_THE_LANES
         yield Hit(
             "the lanes of a warp take different paths",

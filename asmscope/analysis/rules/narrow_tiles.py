@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from asmscope.analysis.rules.access_words import NO_REMEDY, UNEXPLAINED, Why, why_named
 from asmscope.analysis.rules.evidence.accesses import WIDEST, Group, Narrowness, held_of
-from asmscope.analysis.rules.evidence.alignment import GIVEN, Obstacles, obstacles_of
+from asmscope.analysis.rules.evidence.alignment import GIVEN, UNIT, Obstacles, obstacles_of
 from asmscope.analysis.rules.evidence.code import Evidence
 from asmscope.analysis.rules.evidence.strides import lane_stride
 from asmscope.core.text import listed
@@ -33,7 +33,16 @@ def why_narrow(
     whys = [small] * (held == group.size if held else narrow == "single")
     if (found := obstacles_of(kernel, group)) is None:
         return small if whys else UNEXPLAINED
-    if 1 in found.of_kind("step", *GIVEN) and "unit-stride" in own.remedies:
+    if UNIT in found.address and "unit-stride" in own.remedies:
+        # Until it knows that stride, the compiler may lay the lanes across the rows.
+        rest = {
+            x._replace(kind="stride") if x.kind == "step" else x for x in found.address - {UNIT}
+        }
+        rest = {each for each in rest if each.kind != "stride" or each.value % WIDEST}
+        bounds = {each for each in found.mask if each.kind == "loaded"}
+        found = found._replace(address=rest, mask=bounds)
+        whys += [NO_REMEDY] * (not tile) + _in_the_address(kernel, found, tile)
+        whys += _in_sizes(kernel, found, WIDEST)
         return _together([why_named(kernel, "unit-stride"), *whys])
     if found.of_kind("computed"):
         runs_on = tile and tile.row_alignment == WIDEST and tile.x_step == tile.own
@@ -75,7 +84,7 @@ def _misaligned(kernel: Evidence, tile: "Footprint") -> Why:
 def _in_the_address(kernel: Evidence, found: Obstacles, tile: "Footprint | None") -> list[Why]:
     """Its terms that are no arguments."""
     launch, kinds = kernel.subject.launch, {each.kind for each in found.address}
-    if kinds & {"step", "counter"} or found.of_kind("unknown"):
+    if kinds & {"step", "counter", "computed"} or found.of_kind("unknown"):
         return [NO_REMEDY]
     whys = []
     if "loaded" in kinds:  # unless it is a pointer, the data says where a row starts

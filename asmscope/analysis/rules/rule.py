@@ -24,6 +24,7 @@ class Hit:
     faint: bool = False  # too slight to tell, but `diff` must know that it is there
     latent: bool = False  # worth telling even if this launch never reaches it
     whole_kernel: bool = False  # it slows all of the kernel, however seldom its place is run
+    spelt: str | None = None  # a pattern for its source, in case the compiler lost its line
     cause: str | None = None
     fix: str | None = None
 

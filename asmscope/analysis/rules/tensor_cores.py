@@ -248,7 +248,9 @@ def _is_tiled(code: Code, loop: Loop | None, factors: list[tuple[int, int]]) -> 
     from_tiles = [pair for pair in factors if all("shared-load" in code[i].classes for i in pair)]
     outer = loop and (loop.parent or loop)
     staged = outer and code.within(outer, code.of_class("bar.sync"))
-    return bool(staged) and len(from_tiles) >= _FEWEST_FMAS and _crosses(code, *from_tiles[0])
+    # A triangular solve also multiplies two tiles' elements, but does far more besides.
+    fewest = max(_FEWEST_FMAS, code.size_of(loop) // _FEWEST_FMAS)
+    return bool(staged) and len(from_tiles) >= fewest and _crosses(code, *from_tiles[0])
 
 
 def _crosses(code: Code, *loads: int) -> bool:

@@ -292,7 +292,11 @@ def _wasteful(
         unsure = figure == _WAVEFRONTS and kernel.front_end.tiled and not fault.narrow
         weighs = hit.weight >= _WORTH_TELLING * kernel.code.work
         if counts and (grave and weighs if unsure else grave or weighs):
-            sure = grave and kernel.simulated and not (unsure or is_halo(kernel, fault.group))
+            sure = (
+                grave
+                and kernel.simulated
+                and not (unsure or fault.why.needed or is_halo(kernel, fault.group))
+            )
             yield replace(hit, advice=not sure)
     if not kernel.simulated and figure in _seen_in_code(kernel):
         raise CannotCheckError(
@@ -323,7 +327,8 @@ RULES = (
         severity="warning",
         check=partial(_wasteful, _SECTORS, lambda fault: fault.sectors),
         detects="Accesses that touch at least twice the 32-byte sectors that their bytes need, in "
-        "a simulation of the launch. Below three times, or for a halo of wider loads, it is "
+        "a simulation of the launch. Below three times, for a halo of wider loads, or where the "
+        "launch never uses the bytes in between, it is "
         "advice. " + _WITHOUT_A_LAUNCH,
         cause="Neighbouring threads do not access neighbouring addresses.",
         fix="Have neighbouring lanes take neighbouring elements. If other accesses need the "

@@ -244,3 +244,9 @@ def sliding(x, y, n, N: tl.constexpr, MENDED: tl.constexpr):
 def swizzled(x, y, n, N: tl.constexpr, MENDED: tl.constexpr):
     at = span(256)
     tl.store(y + at % 32 * 8 + at // 32 % 8 + at // 256 * 256, at.to(tl.float16))
+
+
+@triton.jit(do_not_specialize=["n"])
+def packed_and_strided(x, y, n, N: tl.constexpr, MENDED: tl.constexpr):
+    at = (tl.load(x + tl.program_id(0)).to(tl.int32) + tl.arange(0, 1024)) * n
+    tl.store(y + at, tl.load(x + at))

@@ -182,3 +182,11 @@ KERNEL one_thread_sums(const float* x, float* y, int n) {
   else if (threadIdx.x == 0) for (int at = 0; at < 16 * n; ++at) sum += x[at];
   y[Y * n + X] = sum;
 }
+
+// The compiler tests whether 32 bits would do, and gives neither division a line.
+KERNEL split_index(const float* x, float* y, int n) {
+  for (long long at = X; at < 1LL * n * n * n; at += 64) {
+    long long row = at / n;
+    y[row] = x[at - row * n];
+  }
+}

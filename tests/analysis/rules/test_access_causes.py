@@ -47,6 +47,14 @@ def test_vectors_are_offered_only_for_rows_that_start_aligned(tmp_path):
     assert "narrow loads" not in shifted
 
 
+def test_code_that_belongs_to_no_line_is_not_given_its_neighbours(tmp_path):
+    found = [x for x in both_forms("split_index", tmp_path)[0] if x.rule == "division-64"]
+    lines = (tmp_path / "patterns.cu").read_text(encoding="utf-8").split("\n")
+    assert {lines[each.place.source_line - 1].strip() for each in found} == {
+        "long long row = at / n;"
+    }
+
+
 @pytest.mark.parametrize(
     ("kernel", "rule", "cause", "fix"),
     [
@@ -55,7 +63,7 @@ def test_vectors_are_offered_only_for_rows_that_start_aligned(tmp_path):
         ("swapped", "uncoalesced-access", "threadIdx.y along them", "Swap"),
         ("row_sums", "uncoalesced-access", "its own, 256 bytes", "each row to a warp"),
         ("transposed", "uncoalesced-access", "256 bytes apart", "through shared memory"),
-        ("sampled", "uncoalesced-access", "never those in between", "side by side"),
+        ("sampled", "uncoalesced-access", "never those in between", "None in this kernel"),
         ("chained", "aliased-loads", "cannot prove", "before the first store"),
         ("colours", "uncoalesced-access", "record of 12 bytes", "array for each field"),
         ("few_lanes", "divergence", "Only some lanes", "to neighbouring threads"),

@@ -46,7 +46,7 @@ def found(tmp_path):
         ("ragged", 1024, "narrow-access", "round the bound up"),
         ("middle_axis", 1024, "narrow-access", "index along y is always 0"),
         ("listed_tensor", 1024, "narrow-access", "tl.multiple_of(pointer, 16)"),
-        ("diagonal", 1024, "uncoalesced-access", "No other order of the accesses helps"),
+        ("diagonal", 1024, "uncoalesced-access", "None in this kernel"),
         ("rows", 1001, "narrow-access", "so that 1,001 becomes a multiple of 16"),
         ("sliced", 1024, "uncoalesced-access", "offset is that of a slice"),
         ("small_tile", 1024, "narrow-access", "fewer warps or a larger block"),
@@ -106,8 +106,12 @@ def test_a_bound_that_padding_the_rows_would_not_mend(kernel, n, words, found):
 
 def test_a_second_axis_is_offered_only_if_other_blocks_take_the_columns_between(found):
     assert "second axis" in found("columns", "uncoalesced-access", blocks=1024)[0].fix
-    assert "No other order" in found("columns", "uncoalesced-access", blocks=4)[0].fix
+    assert "None in this kernel" in found("columns", "uncoalesced-access", blocks=4)[0].fix
     assert found("columns", "uncoalesced-access", mended=True, blocks=32) == []
+
+
+def test_a_stride_is_not_blamed_where_the_data_says_where_rows_start(found):
+    assert found("packed_and_strided", "narrow-access", 1) == []
 
 
 def test_an_offset_is_not_told_to_be_padded(found):

@@ -36,6 +36,7 @@ class Term(NamedTuple):
 GIVEN: tuple[Kind, ...] = ("argument", "stride")
 _Zeros = Mapping[Term, int]
 _LANE, _ROW, _COMPUTED, _POINTER = Term("lane"), Term("row"), Term("computed"), Term("pointer")
+UNIT = Term("step", 1)
 _TOLD = WIDEST.bit_length() - 1  # a compiler is told of a multiple of 16, and of nothing less
 _SUMS = ("add", "sub", "or", "xor", "mov", "cvt", "cvta", "neg", "not", "selp")
 _DEEPEST = 100
@@ -102,6 +103,8 @@ def _product(first: _Zeros, second: _Zeros) -> _Zeros:
     """An index times a stride is as aligned as the stride makes it, so the stride is to blame."""
     for index, stride in ((first, second), (second, first)):
         if stride and all(each.kind == "argument" for each in stride):
+            if {each.value for each in stride} == {1}:
+                return _merged([index, {UNIT: 0}])
             if index and all(each.kind == "argument" for each in index):
                 break
             if _LANE in index:
