@@ -159,6 +159,9 @@ def save(
     kernels = _told_apart(kernels)
     kernels.sort(key=lambda kernel: (-kernel.launch_count, kernel.name, kernel.dump))
     notes = list(dict.fromkeys(spool.notices))
+    if status - _KILLED in signal.valid_signals():
+        how = signal.strsignal(status - _KILLED)
+        notes.append(f"the program ended with status {status} ({how}), so kernels may be missing")
     if not spool.reached:
         notes.append(
             "no Python program loaded the hook: -I, -E, -S and a new PYTHONPATH keep it out"

@@ -207,3 +207,47 @@ def test_it_equals_a_capture_on_the_real_gpu(capture, name):
         return {kernel.code_hash: set(launches(kernel, out)) for kernel in kernels}
 
     assert seen("offline", "--offline", "--gpu", gpu) == seen("real") != {}
+
+
+PHILOX = """
+import torch
+torch.manual_seed(7)
+own = torch.cuda.default_generators[0]
+state = own.get_state()
+seed, offset = state.view(torch.int64)
+assert (seed, offset) == (7, 0)
+offset += 4
+own.set_state(state)
+with torch.random.fork_rng():
+    assert torch.rand(4, device="cuda").shape == (4,)
+"""
+
+
+@pytest.mark.torch
+def test_the_gpus_generator_has_a_seed_and_an_offset(capture):
+    assert capture("-c", PHILOX).exit_status == 0
+
+
+def test_a_program_that_crashed_is_said_to(capture):
+    result = capture("-c", "import os; os.kill(os.getpid(), 9)", status=137)
+    assert "status 137 (Killed" in result.notes[0]
+
+
+UNLOADING = """
+import ctypes, sys
+import cuda.tile
+pointer = sys.modules["cuda.tile._load_libcuda"].cuGetProcAddress_v2_ptrptr
+Find = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.POINTER(ctypes.c_void_p))
+found, events = ctypes.c_void_p(), []
+Find(ctypes.c_void_p.from_address(pointer).value)(b"cuLibraryUnload", found)
+unload = ctypes.CFUNCTYPE(ctypes.c_int)(found.value)
+sys.setprofile(lambda frame, event, argument: events.append(event))
+status = unload()
+sys.setprofile(None)
+assert status == 0 and "call" not in events
+"""
+
+
+@pytest.mark.compilers
+def test_unloading_a_cutile_kernel_runs_no_python_which_may_have_ended(capture):
+    assert capture("-c", UNLOADING).exit_status == 0

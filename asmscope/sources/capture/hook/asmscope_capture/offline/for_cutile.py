@@ -19,7 +19,8 @@ def _giving(kind: Any, answer: Any) -> Any:
     return CFUNCTYPE(c_int, POINTER(kind), c_int)(function)
 
 
-_SUCCEED = CFUNCTYPE(c_int)(lambda: 0)
+# Native code that returns 0: kernels are unloaded as Python ends, when a callback would be gone.
+_SUCCEED = ctypes.CDLL(None).sched_yield
 _FUNCTIONS = {
     b"cuDriverGetVersion": _giving(c_int, lambda _: DRIVER_VERSION),
     b"cuDeviceGetAttribute": _giving(c_int, lambda attribute: ATTRIBUTES.get(attribute, 1)),

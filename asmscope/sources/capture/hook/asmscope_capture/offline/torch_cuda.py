@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import itertools
+import struct
 import threading
 import uuid
 from functools import cache
@@ -86,6 +87,15 @@ class Generator(torch.Generator, metaclass=_AnyGenerator):  # type: ignore[misc]
     device = memory.DEVICE
     get_offset = returning(0)
     set_offset = do_nothing
+
+    def get_state(self) -> torch.Tensor:
+        """A GPU's has 16 bytes: its seed, and how far it has got. Programs unpack them."""
+        words = struct.pack("=Qq", self.initial_seed(), 0)
+        return torch.tensor(list(words), dtype=torch.uint8, device="cpu")
+
+    def set_state(self, state: torch.Tensor) -> Any:
+        seed, _ = struct.unpack("=Qq", bytes(state.view(torch.uint8).tolist()))
+        return self if seed == self.initial_seed() else self.manual_seed(seed)
 
 
 def _properties(device: int) -> Any:
@@ -202,6 +212,7 @@ def _replace_in_cuda(cuda: Any) -> None:
     cuda._initialized, cuda._cached_device_count = True, 1
     cuda._get_device_properties = _properties
     cuda._exchange_device, cuda._maybe_exchange_device = returning(0), returning(0)
+    operators.generator = Generator("cuda")
     cuda.default_generators = (operators.generator,)
     cuda.cudart = returning(
         SimpleNamespace(
