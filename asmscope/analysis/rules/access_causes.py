@@ -76,7 +76,7 @@ class Causes:
     def _is_sparse(self, group: Group, array: "Footprint") -> bool:
         """Whether the whole launch asks for too few bytes to fill the sectors in its range."""
         seen, run = self._footprints, self._kernel.run_in(self._code.isa)
-        if not (seen and run) or array.row >= _SECTOR:
+        if not (seen and run) or array.row >= _SECTOR or array.is_filled:
             return False
         buffers = set(map(seen.buffer, group.indices)) - {None}
         alike = [i for i in self._global if seen.buffer(i) in (*buffers, None)]

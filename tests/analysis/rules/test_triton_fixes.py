@@ -104,9 +104,10 @@ def test_a_bound_that_padding_the_rows_would_not_mend(kernel, n, words, found):
     assert found(kernel, "narrow-access", n, mended=True, blocks=1001) == []
 
 
-def test_a_second_axis_is_offered_only_if_other_blocks_take_the_columns_between(found):
-    assert "second axis" in found("columns", "uncoalesced-access", blocks=1024)[0].fix
-    assert "None in this kernel" in found("columns", "uncoalesced-access", blocks=4)[0].fix
+@pytest.mark.parametrize("blocks", [4, 1024])
+def test_a_second_axis_is_offered_only_if_other_blocks_take_the_columns_between(blocks, found):
+    assert "second axis" in found("columns", "uncoalesced-access", blocks=blocks)[0].fix
+    assert "None in this kernel" in found("columns", "uncoalesced-access", blocks=1)[0].fix
     assert found("columns", "uncoalesced-access", mended=True, blocks=32) == []
 
 

@@ -125,6 +125,14 @@ class Footprint:
         return int(np.ptp(self._touched()[0] % (1 << _BLOCK_BIT)))
 
     @property
+    def is_filled(self) -> bool:
+        """Whether another block or the next pass was seen to take bytes beside a block's own."""
+        addresses, sizes = self._touched()
+        joined = _runs(addresses % (1 << _BLOCK_BIT), sizes)[1].max()
+        near = (self.moves != 0) & (abs(self.moves) <= self.row)
+        return bool(joined > self._block_runs[1].max() or near.any())
+
+    @property
     def takers(self) -> float:
         """The share of the busiest block's threads that take part."""
         return float((self.addresses != _IDLE).any(axis=0).mean(axis=-1).max())
@@ -202,13 +210,15 @@ class _Recorder(Observer):
 
 
 class Footprints:
-    """Runs a few blocks from all over the grid, until each of `wanted` has been seen."""
+    """Runs the first block, its neighbours and a few others, until all `wanted` have been seen."""
 
     def __init__(self, kernel: Evidence, code: Code, wanted: Sequence[int]) -> None:
         subject, launch = kernel.subject, kernel.subject.launch
         found = subject.in_isa(code.isa)
         assert launch and found
         spread = [each * _SCATTER % launch.blocks for each in range(_BLOCKS)]
+        wide, high, _ = launch.grid
+        spread += [each for each in (1, wide, wide * high) if each < launch.blocks]
         blocks = np.unique(np.array(spread, np.uint64))
         program, start = prepared(
             code.flow, found[1].functions, launch, count_traffic, subject.cubin
