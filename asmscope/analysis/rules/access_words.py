@@ -3,7 +3,9 @@
 from typing import NamedTuple
 
 from asmscope.analysis.rules.evidence.code import Evidence
+from asmscope.core.gpus import default_gpu
 
+_FEW_WARPS = 16  # on an SM
 _UNPROVEN = "The compiler could not prove that 16 bytes are contiguous, aligned and under one mask"
 
 # The cause, and the fix unless the front end has a remedy of that name.
@@ -148,6 +150,8 @@ def why_named(kernel: Evidence, name: str, **figures: object) -> Why:
     own = kernel.front_end
     # The words above for threads are those of CUDA C++, and another language's come first.
     fix = own.remedies.get(name, fix if own.tiled or "narrow-access" not in own.fixes else "")
+    if fix and name in ("wider-tile", "one-each") and _has_few_warps(kernel):
+        fix += " Time it: this launch has few warps to hide latency with, and would have fewer."
     apart = name in ("short-rows", "sparse", "picked", "records", "fields")
     return Why(
         cause.format(**figures),
@@ -155,3 +159,8 @@ def why_named(kernel: Evidence, name: str, **figures: object) -> Why:
         widens=not apart,
         needed=name == "sparse",
     )
+
+
+def _has_few_warps(kernel: Evidence) -> bool:
+    gpu = default_gpu(kernel.subject.arch)
+    return bool(gpu and kernel.subject.launch and kernel.warps < _FEW_WARPS * gpu.sms)

@@ -82,7 +82,7 @@ def _division_64(kernel: Evidence) -> Iterator[Hit]:
             _DIVISION_64_COST * code.runs(*indices),
             code,
             indices,
-            advice=loop is None and len(indices) == 1 and (may_be_cheap or unsure),
+            advice=len(indices) == 1 and (unsure or (loop is None and may_be_cheap)),
             spelt=_DIVIDES.pattern,
             latent=len(indices) > 1 or bool(code[indices[0]].source),
         )

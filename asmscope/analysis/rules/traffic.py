@@ -36,6 +36,7 @@ _WASTEFUL = 2  # times the ideal
 _GRAVE = 3
 _WORTH_TELLING = 0.05  # of all that a warp runs, for what is not grave
 _SMALL_PART = 0.02  # of a kernel's global requests or sectors
+_PART_WORTH_PACKING = 0.1  # the same, where each thread would have to take on more work
 _ACCESS_COST = 4
 _SECTOR_BYTES, _WORD = 32, 4
 _SECTORS, _WAVEFRONTS = "global_sectors", "shared_wavefronts"
@@ -168,7 +169,8 @@ def _is_slight(kernel: Evidence, fault: _Fault) -> bool:
     requests, sectors = _traffic(kernel, fault.group.code)
     if fault.sectors and fault.sectors[0] - fault.sectors[1] >= _SMALL_PART * sectors:
         return False
-    return not fault.narrow or fault.group.code.runs(*fault.group.indices) < _SMALL_PART * requests
+    least = _PART_WORTH_PACKING if fault.narrow == "single" else _SMALL_PART
+    return not fault.narrow or fault.group.code.runs(*fault.group.indices) < least * requests
 
 
 @lru_cache(maxsize=2)

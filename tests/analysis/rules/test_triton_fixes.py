@@ -115,6 +115,12 @@ def test_a_stride_is_not_blamed_where_the_data_says_where_rows_start(found):
     assert found("packed_and_strided", "narrow-access", 1) == []
 
 
+def test_fewer_warps_come_with_a_caution_where_there_are_few(found):
+    few, many = (found("small_tile", "narrow-access", blocks=n)[0].fix for n in (128, 1024))
+    assert "Time it" in few
+    assert "Time it" not in many
+
+
 def test_an_offset_is_not_told_to_be_padded(found):
     assert "Pass 1,000 as" in found("past_length", "narrow-access", 1000)[0].fix
     assert found("past_length", "narrow-access", 1001) == []
