@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import ParamSpec, TypeVar
 
 from asmscope.build.cases import Evaluated, evaluate
-from asmscope.build.jobs import Job, compile_all, module_of
+from asmscope.build.jobs import Fresh, Job, compile_all, module_of
 from asmscope.build.launches import derive, describe, with_layouts
 from asmscope.build.loading import check_loadable
 from asmscope.build.plan import Request, plan
@@ -55,7 +55,9 @@ def bundle_of(results: Sequence[Built], keep_going: bool = False) -> Bundle:
     return Bundle(variants, failures=tuple(f"{request.label}: {why}" for request, why in failed))
 
 
-def build(requests: Sequence[Request], progress: Progress = silent) -> list[Built]:
+def build(
+    requests: Sequence[Request], progress: Progress = silent, fresh: Fresh | None = None
+) -> list[Built]:
     """Every variant of every request, in order. A failure costs only its own entry."""
     cases = [_attempt(evaluate, request) for request in requests]
     find = functools.cache(lambda name, toolchain: _attempt(find_compiler, name, toolchain))
@@ -65,7 +67,7 @@ def build(requests: Sequence[Request], progress: Progress = silent) -> list[Buil
         if isinstance(case, Evaluated)
         for job in _jobs(request, case, find)
     ]
-    compiled = _compile(jobs, progress)
+    compiled = _compile(jobs, progress, fresh)
     results = []
     for request, case in zip(requests, cases, strict=True):
         if isinstance(case, Evaluated):
@@ -97,9 +99,11 @@ def _jobs(
             )
 
 
-def _compile(jobs: Sequence[Job | AsmscopeError], progress: Progress) -> Iterator[_Compiled]:
+def _compile(
+    jobs: Sequence[Job | AsmscopeError], progress: Progress, fresh: Fresh | None
+) -> Iterator[_Compiled]:
     """In the order of `jobs`. Shapes that share a build share its Module."""
-    replies = iter(compile_all([job for job in jobs if isinstance(job, Job)], progress))
+    replies = iter(compile_all([job for job in jobs if isinstance(job, Job)], progress, fresh))
     modules: dict[tuple[int, str], Module] = {}
     for job in jobs:
         reply = next(replies) if isinstance(job, Job) else job

@@ -6,7 +6,7 @@ import os
 import site
 import sys
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -16,6 +16,7 @@ from pathlib import Path
 from asmscope.build.pool import Message, run_all
 from asmscope.build.toolchain import Compiler
 from asmscope.build.workers.dependencies import EVERY_VARIABLE, files_unchanged
+from asmscope.core.arch import arch_number
 from asmscope.core.cubin import Cubin
 from asmscope.core.errors import (
     AsmscopeError,
@@ -29,6 +30,9 @@ from asmscope.core.front_ends import front_end_named
 from asmscope.core.module import Build, Module
 from asmscope.core.progress import Progress
 from asmscope.store import cache
+
+# Is handed each module as it comes from its compiler, with the number of its architecture.
+Fresh = Callable[[int, Module], object]
 
 _KIND = "builds"
 
@@ -89,7 +93,9 @@ def _traits(argument: object) -> object:
     return traits
 
 
-def compile_all(jobs: Sequence[Job], progress: Progress) -> list[Message | AsmscopeError]:
+def compile_all(
+    jobs: Sequence[Job], progress: Progress, fresh: Fresh | None = None
+) -> list[Message | AsmscopeError]:
     """Each job's reply or error. Jobs that share a build share one reply object."""
     known: dict[str, Message] = {}
     while True:
@@ -108,6 +114,8 @@ def compile_all(jobs: Sequence[Job], progress: Progress) -> list[Message | Asmsc
                 if "error" not in reply and not reply["uncached"]:
                     reply["environment"] = _environment(reply)
                     cache.save(_KIND, key, zlib.compress(json.dumps(reply).encode(), 1))
+                if fresh and "error" not in reply:
+                    fresh(arch_number(str(job.request["arch"])), module_of(job, reply))
                 outcome = "could not compile" if "error" in reply else "compiled"
                 progress(f"{outcome} {job.label}", done, len(work))
 

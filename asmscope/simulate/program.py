@@ -145,6 +145,7 @@ class Routine:
                 following[block.number].append(block.callee)
                 for returning in graph.helpers[block.callee].returns:
                     following[returning] += block.successors
+        effects = list(map(_read_and_written, self.segments))
         while changed:
             changed = False
             for number, segment in reversed(list(enumerate(self.segments))):
@@ -152,13 +153,22 @@ class Routine:
                 after = (
                     [self.starts[each] for each in blocks] if segment.ends_block else [number + 1]
                 )
-                names = self.returns.union(*(live[each] for each in after), _reads(segment.last))
-                for action in reversed(segment.actions):
-                    names.difference_update(() if action.guard else action.step.writes)
-                    names.update(_reads(action))
+                read, written = effects[number]
+                names = self.returns.union(*(live[each] for each in after)) - written | read
                 changed |= names != live[number]
                 live[number] = names
         return live
+
+
+def _read_and_written(segment: Segment) -> tuple[set[str], set[str]]:
+    """What it reads before it writes it, and what it is sure to write."""
+    read, written = set(_reads(segment.last)), set[str]()
+    for action in reversed(segment.actions):
+        writes = () if action.guard else action.step.writes
+        read.difference_update(writes)
+        read.update(_reads(action))
+        written.update(writes)
+    return read, written
 
 
 def _reads(action: Action) -> list[str]:

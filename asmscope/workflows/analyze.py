@@ -1,6 +1,7 @@
 """Builds some inputs for every target that `analyze` shows, and has them summed up."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -9,9 +10,12 @@ from asmscope.build.builder import build
 from asmscope.build.plan import plan
 from asmscope.build.workloads import is_workload, load_workload
 from asmscope.core.arch import DEFAULT_ARCH, arch_number
+from asmscope.core.module import Module
 from asmscope.core.progress import Progress, silent
 from asmscope.core.selection import Selection
+from asmscope.sources.disassemble import disassemble
 from asmscope.store.timings import TimingStore
+from asmscope.workflows.parallel import most_workers
 
 if TYPE_CHECKING:
     from asmscope.analysis.analyze import Analysis
@@ -53,12 +57,22 @@ def analyze(
     store = TimingStore.everywhere(inputs)
     elsewhere = _timed_targets(inputs[0], selection, store) if len(inputs) == 1 else []
     if elsewhere:
-        # Built in one go, so that each compiler starts once. What follows finds them in the cache.
-        file = load_workload(inputs[0])
-        build([each for target in (selection, *elsewhere) for each in plan(file, target)], building)
+        _build_ahead(inputs[0], (selection, *elsewhere), building)
     from asmscope.workflows.summaries import summed_up
 
     return summed_up(inputs, selection, elsewhere, store, start, end, building, spare)
+
+
+def _build_ahead(source: str, targets: Sequence[Selection], progress: Progress) -> None:
+    """In one go, so that each compiler starts once. What follows finds it all in the cache."""
+    file = load_workload(source)
+    with ThreadPoolExecutor(most_workers()) as pool:
+
+        def read_early(arch: int, module: Module) -> None:
+            if arch == arch_number(DEFAULT_ARCH):  # of the others, only timings are shown
+                pool.submit(disassemble, module)
+
+        build([each for target in targets for each in plan(file, target)], progress, read_early)
 
 
 def _timed_targets(source: str, selection: Selection, store: TimingStore) -> list[Selection]:
