@@ -86,7 +86,7 @@ class Causes:
         if None in asked:
             return False
         share = sum(filter(None, asked)) / len(buffers) / array.repeats / max(array.span, 1)
-        return share * _SPAN_SEEN <= min(array.row / _SECTOR * 4, 1) / 2
+        return share * _SPAN_SEEN <= min(2 * array.row / _SECTOR, 1 / 2)  # twice one block's share
 
     def of_global(self, group: Group, narrow: Narrowness | None, scattered: bool) -> Why:
         found = self._tile_and_array(group)
