@@ -45,14 +45,16 @@ def place_of(hit: Hit, kernel: Evidence) -> Place:
     )
 
 
-def _next_spelt(kernel: Evidence, last: Location | None, spelt: str | None) -> Location | None:
+def _next_spelt(
+    kernel: Evidence, last: Location | None, spelt: re.Pattern[str] | None
+) -> Location | None:
     """For code with no line: the first that could have made it, from the `last` known one on."""
     text = kernel.subject.kernel.module.sources.get(last.own.file) if last else None
     if not (last and text and spelt):
         return None
     file, first = last.own
     near = enumerate(text.split("\n")[first - 1 : first - 1 + _NEXT_LINES], first)
-    found = (SourceLine(file, n) for n, line in near if re.search(spelt, _COMMENT.sub("", line)))
+    found = (SourceLine(file, n) for n, line in near if spelt.search(_COMMENT.sub("", line)))
     return next((Location(each, each) for each in found), None)
 
 

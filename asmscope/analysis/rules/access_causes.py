@@ -184,16 +184,16 @@ class Causes:
             return NO_REMEDY  # a mask thins the lanes out, or the tile is laid out for another use
         if group.size == WIDEST:  # the cache serves the other half of each sector
             return UNEXPLAINED if self._kernel.front_end.decorator else NO_REMEDY
-        if not tile and narrow:
-            return why_narrow(self._kernel, group, narrow, None, self._beside_wider(group))
-        if not tile:  # where no sampled block came this far, no fix can be told
+        if not (tile or narrow):  # where no sampled block came this far, no fix can be told
             return NO_REMEDY if self._kernel.simulated else UNEXPLAINED
-        # A vector that is spread over a tile is loaded in that tile's layout.
-        spread = tile.repeats >= 2 and (self._beside_wider(group) or tile.own > tile.sizes.max())
-        spread = spread or (tile.takers <= _FEW_THREADS and self._beside_wider(group))
-        if spread or tile.repeats > WIDEST or tile.row < WIDEST or tile.x_step < 0:
-            return NO_REMEDY
-        return why_narrow(self._kernel, group, narrow, tile, self._beside_wider(group))
+        beside_wider = self._beside_wider(group)
+        if tile:
+            # A vector that is spread over a tile is loaded in that tile's layout.
+            spread = tile.repeats >= 2 and (beside_wider or tile.own > tile.sizes.max())
+            spread = spread or (tile.takers <= _FEW_THREADS and beside_wider)
+            if spread or tile.repeats > WIDEST or tile.row < WIDEST or tile.x_step < 0:
+                return NO_REMEDY
+        return why_narrow(self._kernel, group, narrow, tile, beside_wider)
 
     def _beside_wider(self, group: Group) -> bool:
         near = self._code.by_loop(self._global).get(group.loop, ())

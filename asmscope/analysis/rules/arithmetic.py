@@ -83,7 +83,7 @@ def _division_64(kernel: Evidence) -> Iterator[Hit]:
             code,
             indices,
             advice=len(indices) == 1 and (unsure or (loop is None and may_be_cheap)),
-            spelt=_DIVIDES.pattern,
+            spelt=_DIVIDES,
             latent=len(indices) > 1 or bool(code[indices[0]].source),
         )
 
@@ -104,7 +104,7 @@ def _ieee_division(kernel: Evidence) -> Iterator[Hit]:
             weight := _IEEE_COST * code.runs(*indices),
             code,
             indices,
-            spelt=_DIVIDES.pattern,
+            spelt=_DIVIDES,
             faint=kernel.simulated and weight < _WORTH_TELLING / 2 * code.work,
         )
 

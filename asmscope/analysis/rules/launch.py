@@ -141,7 +141,8 @@ def _divergence(kernel: Evidence) -> Iterator[Hit]:
         if row and row.executions and row.lanes is not None:
             unused = (row.executions - row.lanes / full) / kernel.warps
             idle[block] = unused * len(graph.blocks[block].indices)
-    if branches and sum(idle.values()) >= _WASTED_LANES * code.work:
+    lost = sum(idle.values())
+    if branches and lost >= _WASTED_LANES * code.work:
         branch = max(branches, key=partial(_lanes_lost, code, idle))
         row = rows[branch]
         often = (
@@ -149,17 +150,17 @@ def _divergence(kernel: Evidence) -> Iterator[Hit]:
         )
         source = graph.block_of(branch)
         sides = [_only_through(code, source.number, x) for x in source.successors]
-        lighter, heavier = sorted(code.runs(*each) for each in (sides * 2)[:2])
-        one_sided = lighter <= _WASTED_LANES * heavier
-        serial = sum(idle.values()) >= _MOSTLY_IDLE * code.work and any(
+        runs = [code.runs(*each) for each in sides[:2]]
+        one_sided = min(runs) <= _WASTED_LANES * max(runs)
+        serial = lost >= _MOSTLY_IDLE * code.work and any(
             code.by_loop(x).keys() - {code.flow.work_loop_of(branch)} for x in sides
         )
         fix = _SHARE_THE_LOOP if serial else _PACK_THE_LANES
         yield Hit(
             "the lanes of a warp take different paths",
             f"the branch splits {often} of the warps that reach it; "
-            f"{sum(idle.values()) / code.work:.0%} of all lanes are idle",
-            sum(idle.values()),
+            f"{lost / code.work:.0%} of all lanes are idle",
+            lost,
             code,
             [branch],
             # As in a tree reduction or a wavefront, which have no more work to give.

@@ -44,7 +44,7 @@ def why_narrow(
         whys += [NO_REMEDY] * (not tile) + _in_the_address(kernel, found, tile)
         whys += _in_sizes(kernel, found, WIDEST)
         return _together([why_named(kernel, "unit-stride"), *whys])
-    if found.of_kind("computed"):
+    if found.has("computed"):
         runs_on = tile and tile.row_alignment == WIDEST and tile.x_step == tile.own
         return _together([why_named(kernel, "computed-index"), *whys]) if runs_on else NO_REMEDY
     if (whys or not tile) and not _lanes_follow_on(group):
@@ -84,7 +84,7 @@ def _misaligned(kernel: Evidence, tile: "Footprint") -> Why:
 def _in_the_address(kernel: Evidence, found: Obstacles, tile: "Footprint | None") -> list[Why]:
     """Its terms that are no arguments."""
     launch, kinds = kernel.subject.launch, {each.kind for each in found.address}
-    if kinds & {"step", "counter", "computed"} or found.of_kind("unknown"):
+    if kinds & {"step", "counter", "computed"} or found.has("unknown"):
         return [NO_REMEDY]
     whys = []
     if "loaded" in kinds:  # unless it is a pointer, the data says where a row starts

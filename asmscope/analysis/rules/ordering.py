@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
-from asmscope.analysis.rules.evidence.accesses import is_gather
+from asmscope.analysis.rules.evidence.accesses import differs_by_thread, is_gather
 from asmscope.analysis.rules.evidence.code import Code, Evidence
-from asmscope.analysis.rules.evidence.values import Varies, address_of, stored_by
+from asmscope.analysis.rules.evidence.values import stored_by
 from asmscope.analysis.rules.rule import Hit, Rule
 from asmscope.core.grouping import group_by
 from asmscope.core.text import plural
@@ -30,12 +30,12 @@ def _is_ordered(code: Code, index: int) -> bool:
 
 def _only_accumulates(code: Code, index: int, read: set[str]) -> bool:
     """A flag or a counter that others wait for is an integer, at one address for the block."""
-    each, address = code[index], address_of(code[index])
+    each = code[index]
     words = [word.lower() for word in each.modifiers]
     if "compare-and-swap" in each.classes or "exch" in words or not read.isdisjoint(each.writes):
         return False
     floating = any(word.startswith(("f16", "bf16", "f32", "f64")) for word in words)
-    return floating or bool(address and code.values.varies(index, address) & Varies.THREAD)
+    return floating or differs_by_thread(code, index)
 
 
 def _ordered_atomics(kernel: Evidence) -> Iterator[Hit]:

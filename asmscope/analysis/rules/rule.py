@@ -1,5 +1,6 @@
 """What a rule is made of. Its page is drawn from these same fields."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
@@ -24,7 +25,7 @@ class Hit:
     faint: bool = False  # too slight to tell, but `diff` must know that it is there
     latent: bool = False  # worth telling even if this launch never reaches it
     whole_kernel: bool = False  # it slows all of the kernel, however seldom its place is run
-    spelt: str | None = None  # a pattern for its source, in case the compiler lost its line
+    spelt: re.Pattern[str] | None = None  # in its source, in case the compiler lost its line
     cause: str | None = None
     fix: str | None = None
 

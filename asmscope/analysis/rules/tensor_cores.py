@@ -113,7 +113,7 @@ def _serialised(kernel: Evidence) -> Iterator[Hit]:
     mmas = code.of_class("wgmma")
     cause, fix = _why_serialised(kernel, told[2] if told else None)
     # As it serialises them, ptxas gives the MMAs the lines of the code around.
-    written = kernel.ptx if kernel.subject.ptx else code
+    written = kernel.written
     placed = written if written[written.of_class("wgmma")[0]].source else code
     yield Hit(
         "ptxas waits for each wgmma before it starts the next",

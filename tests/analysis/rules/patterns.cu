@@ -52,15 +52,18 @@ KERNEL tile_runs(const float4* x, float4* y, int n) {
   y[Y * n + X] = make_float4(a.x + b.x, a.y + b.y, a.z + b.z, a.w + b.w);
 }
 
+#define TWO_TILES_AND_FRAGMENTS \
+  using namespace nvcuda::wmma; \
+  __shared__ __align__(32) float tile[2][4096]; \
+  fragment<matrix_a, 16, 16, 8, precision::tf32, row_major> a; \
+  fragment<matrix_b, 16, 16, 8, precision::tf32, row_major> b; \
+  fragment<accumulator, 16, 16, 8, float> c; \
+  fill_fragment(c, 0.f); \
+  int at = 4 * (threadIdx.y * 32 + threadIdx.x)
+
 // It waits for the next tile before it multiplies this one. With MENDED it fetches none ahead.
 KERNEL two_buffers(const float* x, float* y, int n) {
-  using namespace nvcuda::wmma;
-  __shared__ __align__(32) float tile[2][4096];
-  fragment<matrix_a, 16, 16, 8, precision::tf32, row_major> a;
-  fragment<matrix_b, 16, 16, 8, precision::tf32, row_major> b;
-  fragment<accumulator, 16, 16, 8, float> c;
-  fill_fragment(c, 0.f);
-  int at = 4 * (threadIdx.y * 32 + threadIdx.x);
+  TWO_TILES_AND_FRAGMENTS;
   if (!MENDED) __pipeline_memcpy_async(tile[0] + at, x + at, 16);
 #pragma unroll 1
   for (int k = 0; k < n; ++k) {
@@ -90,13 +93,7 @@ KERNEL copied_across(const float* x, float* y, int n) {
   y[Y * n + X] = tile[n & 3][1023 - thread];
 }
 KERNEL restarted(const float* x, float* y, int n) {
-  using namespace nvcuda::wmma;
-  __shared__ __align__(32) float tile[2][4096];
-  fragment<matrix_a, 16, 16, 8, precision::tf32, row_major> a;
-  fragment<matrix_b, 16, 16, 8, precision::tf32, row_major> b;
-  fragment<accumulator, 16, 16, 8, float> c;
-  fill_fragment(c, 0.f);
-  int at = 4 * (threadIdx.y * 32 + threadIdx.x);
+  TWO_TILES_AND_FRAGMENTS;
   if (MENDED) __pipeline_memcpy_async(tile[0] + at, x + at, 16), __pipeline_commit();
 #pragma unroll 1
   for (int k = 0; k < n; ++k) {

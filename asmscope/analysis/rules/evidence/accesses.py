@@ -62,8 +62,7 @@ def narrow_groups(kernel: Evidence) -> Iterator[tuple[Group, Narrowness]]:
         for index in accesses
         if (global_bytes([code[index]]) or WIDEST) <= 4
         and code[index].effects.order == "weak"
-        and (address := address_of(code[index]))
-        and code.values.varies(index, address) & (Varies.THREAD | Varies.DATA) == Varies.THREAD
+        and _address_varies(code, index) & (Varies.THREAD | Varies.DATA) == Varies.THREAD
     ]
     streams = len(narrow) == len(accesses) and code.work <= _STREAMING * code.runs(*narrow)
     streams = streams and not code.of_class("shared-store", "atomic")
@@ -151,14 +150,17 @@ def is_trimmed(kernel: Evidence, group: Group) -> bool:
     return index is not None and (kernel.ptx[index].effects.lane_bytes or 0) > (group.size or 0)
 
 
-def is_gather(code: Code, index: int) -> bool:
+def _address_varies(code: Code, index: int) -> Varies:
     address = address_of(code[index])
-    return bool(address and code.values.varies(index, address) & Varies.DATA)
+    return code.values.varies(index, address) if address else Varies(0)
+
+
+def is_gather(code: Code, index: int) -> bool:
+    return Varies.DATA in _address_varies(code, index)
 
 
 def differs_by_thread(code: Code, index: int) -> bool:
-    address = address_of(code[index])
-    return bool(address and code.values.varies(index, address) & Varies.THREAD)
+    return Varies.THREAD in _address_varies(code, index)
 
 
 def is_halo(kernel: Evidence, group: Group) -> bool:

@@ -38,7 +38,7 @@ _Zeros = Mapping[Term, int]
 _LANE, _ROW, _COMPUTED, _POINTER = Term("lane"), Term("row"), Term("computed"), Term("pointer")
 UNIT = Term("step", 1)
 _TOLD = WIDEST.bit_length() - 1  # a compiler is told of a multiple of 16, and of nothing less
-_SUMS = ("add", "sub", "or", "xor", "mov", "cvt", "cvta", "neg", "not", "selp")
+_SUMS = ("add", "sub", "or", "xor", "mov", "cvt", "cvta", "neg", "not", "selp", "shfl")
 _DEEPEST = 100
 
 
@@ -50,8 +50,8 @@ class Obstacles(NamedTuple):
     through_loaded_pointer: bool
     element_bytes: int
 
-    def of_kind(self, *kinds: Kind) -> list[int]:
-        return sorted({each.value for each in self.address | self.mask if each.kind in kinds})
+    def has(self, kind: Kind) -> bool:
+        return any(each.kind == kind for each in self.address | self.mask)
 
 
 def obstacles_of(kernel: Evidence, group: Group) -> Obstacles | None:
@@ -151,12 +151,13 @@ class _Terms:
         return code.flow.work_loop_of(index) is not None and index in made
 
     def _work_out(self, index: int, each: Instruction) -> _Zeros:
-        for _, value in arguments_read(self._kernel, [index]):
+        is_parameter = "constant-load" in each.classes
+        for _, value in arguments_read(self._kernel, [index]) if is_parameter else ():
             if isinstance(value, int):
                 return {Term("argument", value): _TOLD * (value % WIDEST == 0)}
             return {_POINTER: _TOLD}
         if each.classes & {"load", "atomic"}:
-            return {Term("unknown" if "constant-load" in each.classes else "loaded"): 0}
+            return {Term("unknown" if is_parameter else "loaded"): 0}
         name = "hi" if "hi" in each.modifiers else each.mnemonic
         sources = each.sources[: 1 if name == "shfl" else 2 if name == "selp" else 3]
         parts = [self.of(index, source) for source in sources]
@@ -178,7 +179,7 @@ class _Terms:
             return _shifted(terms, -bits)
         if name == "add" and constant and self._is_counter(index):
             return _merged([terms, {Term("counter"): _low_zeros(constant)}])
-        if name in _SUMS or name == "shfl":
+        if name in _SUMS:
             return terms
         if _LANE in terms or _COMPUTED in terms:
             return {_COMPUTED: 0}
